@@ -16,7 +16,8 @@ def from_latlon(latlon: TensorLike) -> tf.Tensor:
     """
     (latlon,) = as_float_tensors(latlon)
     _check_columns("latlon", latlon, 2)
-    if (values := tf.get_static_value(latlon)) is not None:
+    values = tf.get_static_value(latlon)
+    if values is not None:
         check_rows("latlon", np.isfinite(values).all(axis=-1), values, "it must be finite.")
         check_rows(
             "latlon",

@@ -25,7 +25,8 @@ def project(x: TensorLike) -> tf.Tensor:
     check_same_length(x=x)
     # Dividing by the largest coordinate first keeps the squares from overflowing or vanishing.
     scale = tf.stop_gradient(tf.reduce_max(tf.abs(x), axis=-1, keepdims=True))
-    if (values := tf.get_static_value(x)) is not None:
+    values = tf.get_static_value(x)
+    if values is not None:
         valid = np.isfinite(values).all(axis=-1) & values.any(axis=-1)
         check_rows("x", valid, values, "only a finite, non-zero vector has a direction.")
     return normalise(x / scale)
@@ -59,7 +60,8 @@ def distance(x: TensorLike, y: TensorLike, radius: TensorLike = 1.0) -> tf.Tenso
     x, y = _as_vectors(x=x, y=y)
     x, y = _as_points("x", x), _as_points("y", y)
     (radius,) = as_float_tensors(radius)
-    if (radii := tf.get_static_value(radius)) is not None:
+    radii = tf.get_static_value(radius)
+    if radii is not None:
         check_rows("radius", np.isfinite(radii) & (radii > 0), radii, "it must be positive.")
     # Unlike arccos of the inner product, this keeps its precision near 0 and π.
     angle = 2 * tf.atan2(_norm(x - y), _norm(x + y))
@@ -169,6 +171,7 @@ def _as_vectors(**values: TensorLike) -> list[tf.Tensor]:
 
 
 def _as_points(name: str, x: tf.Tensor) -> tf.Tensor:
-    if (values := tf.get_static_value(x)) is not None:
+    values = tf.get_static_value(x)
+    if values is not None:
         check_unit_length(name, values)
     return normalise(x)
