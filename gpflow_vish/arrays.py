@@ -1,0 +1,42 @@
+"""
+The few operations that NumPy and TensorFlow spell differently.
+
+Features are written once. On tensors that code is differentiable and compiles under XLA; on NumPy
+arrays it starts at once and feeds BLAS without a copy.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+Array: TypeAlias = Any
+"""A NumPy array or a tensor. Functions return the kind that they are given."""
+
+
+def take(array: Array, rows: np.ndarray) -> Array:
+    """The given rows of an array."""
+    return array.take(rows, axis=0) if isinstance(array, np.ndarray) else tf.gather(array, rows)
+
+
+def concatenate(arrays: Sequence[Array]) -> Array:
+    """The rows of all the arrays, one array after another."""
+    return np.concatenate(arrays) if isinstance(arrays[0], np.ndarray) else tf.concat(arrays, 0)
+
+
+def transpose(matrix: Array) -> Array:
+    return matrix.T if isinstance(matrix, np.ndarray) else tf.transpose(matrix)
+
+
+def ones_like(array: Array) -> Array:
+    return np.ones_like(array) if isinstance(array, np.ndarray) else tf.ones_like(array)
+
+
+def total(array: Array, axis: int) -> Array:
+    return array.sum(axis) if isinstance(array, np.ndarray) else tf.reduce_sum(array, axis)
+
+
+def as_float64(values: Any) -> tf.Tensor:
+    """A float64 tensor. Python floats do not pass through float32, as they do in `tf.cast`."""
+    return tf.cast(tf.convert_to_tensor(values, dtype_hint=tf.float64), tf.float64)

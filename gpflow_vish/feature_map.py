@@ -1,0 +1,39 @@
+"""From raw inputs to the features r^p phi(z), for every term of a sum at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpflow_vish.arrays import Array
+from gpflow_vish.harmonics.recurrence import Recurrence
+from gpflow_vish.projections import Sphere, Spheres
+
+
+class Term(NamedTuple):
+    """The harmonics [M_t, d] on one sphere, and the power of the radius that multiplies them."""
+
+    sphere: Sphere
+    indices: np.ndarray
+    radial_power: int
+
+
+class FeatureMap:
+    """The fixed part of a set of features. It holds only NumPy arrays, so it can go anywhere."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        self._spheres = Spheres([term.sphere for term in terms])
+        self._recurrence = Recurrence([term.indices for term in terms])
+        self._powers = np.array([[float(term.radial_power)] for term in terms])  # [T, 1]
+        self.num_features = self._recurrence.num_harmonics
+
+    def __call__(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
+        """
+        The features [M, N] and each term's amplitude r^p [T, N], both times `row_factors` [N].
+
+        :param X: float64 inputs [N, D].
+        :param scales: the projections' weights and biases [C], of the same kind of array as X.
+        """
+        points, radii = self._spheres(X, scales)
+        amplitudes = radii**self._powers * row_factors
+        return self._recurrence(points, amplitudes), amplitudes

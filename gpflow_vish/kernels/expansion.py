@@ -1,0 +1,188 @@
+"""A kernel's Karhunen-Loève expansion in a chosen set of harmonics."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow.base import TensorType
+
+from gpflow_vish.arrays import as_float64
+from gpflow_vish.feature_map import FeatureMap, Term
+from gpflow_vish.harmonics.indices import check_count, check_indices
+from gpflow_vish.kernels.zonal import ZonalKernel
+from gpflow_vish.projections import Sphere
+
+
+class HarmonicSet(gpflow.Module):
+    """Which harmonics each term of a sum uses. It is a variable, so that checkpoints keep it."""
+
+    def __init__(self, indices: Sequence[np.ndarray], terms: Sequence[ZonalKernel]) -> None:
+        super().__init__()
+        if len(indices) != len(terms):
+            raise ValueError(f"The kernel has {len(terms)} terms, but indices has {len(indices)}.")
+        self.ambient_dims = tuple(term.ambient_dim for term in terms)
+        self.size = sum(len(index) for index in indices)
+        check_count(self.size)
+        if self.size == 0:
+            raise ValueError("There must be at least one harmonic.")
+        # Each row is a term's position, then an index padded with zeros.
+        rows = [
+            np.pad(
+                np.insert(check_indices(index, dim), 0, position, axis=1),
+                [(0, 0), (0, max(self.ambient_dims) - dim)],
+            )
+            for position, (index, dim) in enumerate(zip(indices, self.ambient_dims, strict=True))
+        ]
+        self.table = tf.Variable(np.concatenate(rows), trainable=False)
+
+    def read(self) -> np.ndarray:
+        """The table's value now. A traced function keeps the value that it was traced with."""
+        with tf.init_scope():
+            table = self.table.numpy()
+        if not tf.executing_eagerly():
+            message = (
+                "Other harmonics were restored after this function was traced. Trace it again."
+            )
+            tf.debugging.Assert(tf.reduce_all(self.table == table), [message])
+        return table
+
+    @property
+    def indices(self) -> list[np.ndarray]:
+        """The harmonics [M_t, d_t] of each term."""
+        return _split(self.read(), self.ambient_dims)
+
+
+def _split(table: np.ndarray, ambient_dims: Sequence[int]) -> list[np.ndarray]:
+    return [table[table[:, 0] == term, 1 : 1 + dim] for term, dim in enumerate(ambient_dims)]
+
+
+@lru_cache(maxsize=16)
+def _feature_map(
+    table: bytes, ambient_dims: tuple[int, ...], terms: tuple[tuple[Sphere, int], ...]
+) -> FeatureMap:
+    indices = _split(
+        np.frombuffer(table, np.int32).reshape(-1, 1 + max(ambient_dims)), ambient_dims
+    )
+    return FeatureMap(
+        [Term(sphere, index, power) for (sphere, power), index in zip(terms, indices, strict=True)]
+    )
+
+
+class Expansion:
+    """
+    f(x) = sum_m sqrt(lambda_m) r^p phi_m(z) u_m + what is left out, with independent unit normal u.
+
+    It reads the kernel's parameters on each call, so gradients reach them.
+    """
+
+    def __init__(self, kernel: gpflow.kernels.Kernel, harmonics: HarmonicSet) -> None:
+        self.kernel, self.terms = kernel, zonal_terms(kernel)
+        self._ambient_dims = tuple(term.ambient_dim for term in self.terms)
+        if self._ambient_dims != tuple(harmonics.ambient_dims):
+            raise ValueError(
+                f"The features fit a kernel whose terms have ambient dimensions "
+                f"{list(harmonics.ambient_dims)}, but this kernel's have {list(self._ambient_dims)}. "
+                "Build the features from the model's kernel."
+            )
+        self._table = harmonics.read()
+        self.term_of, self.degrees = self._table[:, 0], self._table[:, 1:].sum(axis=1)  # [M]
+        self._max_degrees = np.zeros(len(self.terms), int)
+        np.maximum.at(self._max_degrees, self.term_of, self.degrees)
+        for term, degree in zip(self.terms, self._max_degrees, strict=True):
+            check_degree(term, degree)
+        if isinstance(kernel, Pruned) and not np.array_equal(kernel.harmonics.read(), self._table):
+            raise ValueError("A Pruned kernel needs features with exactly its own harmonics.")
+
+    def feature_map(self, width: int | None) -> FeatureMap:
+        """The map to r^p phi(z), for an X that is `width` columns wide."""
+        terms = tuple((term.sphere_of(width), term.radial_power) for term in self.terms)
+        return _feature_map(self._table.tobytes(), self._ambient_dims, terms)
+
+    def scales(self) -> tf.Tensor:
+        """The weights and biases [C] that the feature map takes."""
+        return tf.concat([term.projection.scales() for term in self.terms], 0)
+
+    def stddevs(self) -> tf.Tensor:
+        """sqrt(lambda) [M], in float64."""
+        pairs = zip(self.terms, self._max_degrees.tolist(), strict=True)
+        spectra = tf.concat([term.log_eigenvalues(degree) for term, degree in pairs], 0)
+        starts = np.cumsum(self._max_degrees + 1) - self._max_degrees - 1
+        return tf.exp(tf.gather(spectra, starts[self.term_of] + self.degrees) / 2)
+
+    def sphere_variances(self) -> tf.Tensor | None:
+        """Each term's prior variance [T] at radius 1, or None if the features leave nothing out."""
+        if isinstance(self.kernel, Pruned):
+            return None
+        counts = np.bincount(self.term_of, minlength=len(self.terms))
+        if all(term.is_spanned_by(n) for term, n in zip(self.terms, counts, strict=True)):
+            return None
+        return tf.stack([term.sphere_variance() for term in self.terms])
+
+    def __call__(self, X: TensorType) -> tf.Tensor:
+        """sqrt(lambda) r^p phi(z) [M, batch..., N] for X [batch..., N, D]: this is Kuf."""
+        X = as_float64(X)
+        if X.shape.rank is not None and X.shape.rank < 2:
+            raise ValueError(f"X must have shape [N, D], not {X.shape}.")
+        flat = X if X.shape.rank == 2 else tf.reshape(X, [-1, X.shape[-1] or tf.shape(X)[-1]])
+        features, _ = self.feature_map(flat.shape[-1])(flat, self.scales())
+        features = tf.cast(features * self.stddevs()[:, None], self.terms[0].variance.dtype)
+        if X.shape.rank == 2:
+            return features
+        return tf.reshape(features, tf.concat([[len(self.degrees)], tf.shape(X)[:-1]], 0))
+
+
+class Pruned(gpflow.kernels.Kernel):
+    """
+    The part of a zonal kernel, or of a sum of them, that lies in a chosen set of harmonics.
+
+    Its features leave no prior variance out, so the bound has no trace term and cannot collapse.
+
+    :param indices: the harmonics [M_t, d_t] to keep, for each term.
+    """
+
+    def __init__(self, kernel: gpflow.kernels.Kernel, indices: Sequence[np.ndarray]) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.harmonics = HarmonicSet(indices, zonal_terms(kernel))
+
+    def K(self, X: TensorType, X2: TensorType | None = None) -> tf.Tensor:
+        expansion = Expansion(self.kernel, self.harmonics)
+        features = expansion(X)
+        if X2 is None:
+            return tf.einsum("m...i,m...j->...ij", features, features)
+        return tf.tensordot(features, expansion(X2), [[0], [0]])
+
+    def K_diag(self, X: TensorType) -> tf.Tensor:
+        return tf.reduce_sum(Expansion(self.kernel, self.harmonics)(X) ** 2, axis=0)
+
+
+_INSTEAD = {
+    gpflow.kernels.White: "White noise belongs in the likelihood.",
+    gpflow.kernels.Constant: "For an offset, use gpflow.functions.Constant as the mean function.",
+    gpflow.kernels.Linear: "Degree 1 is a linear kernel already; or use a Linear mean function.",
+}
+
+
+def zonal_terms(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
+    """The zonal kernels that `kernel` is the sum of."""
+    if isinstance(kernel, Pruned):
+        kernel = kernel.kernel
+    terms = list(kernel.kernels) if isinstance(kernel, gpflow.kernels.Sum) else [kernel]
+    for term in terms:
+        if not isinstance(term, ZonalKernel):
+            raise TypeError(
+                f"Spherical harmonic features fit the zonal kernels in gpflow_vish.kernels and sums "
+                f"of them, not {type(term).__module__}.{type(term).__name__}. "
+                + _INSTEAD.get(type(term), "")
+            )
+    return terms
+
+
+def check_degree(term: ZonalKernel, degree: int) -> None:
+    if term.is_truncated and degree > term.max_degree:
+        raise ValueError(
+            f"The features reach degree {degree}, but the kernel has max_degree={term.max_degree}. "
+            "Raise the kernel's, or lower the features'."
+        )
