@@ -1,0 +1,45 @@
+"""Timers and tables that the benchmarks share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import median
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+MODES: Mapping[str, Callable[[Callable], Callable]] = {
+    "eager": lambda function: function,
+    "graph": tf.function,
+    "XLA": lambda function: tf.function(function, jit_compile=True),
+}
+"""The ways to run a TensorFlow function."""
+
+
+class Timing(NamedTuple):
+    """Seconds for the first call, which traces and compiles, and for a typical later call."""
+
+    first: float
+    later: float
+
+
+def timed(function: Callable[[], Any]) -> tuple[Any, float]:
+    """The result of one call, and the seconds that it took."""
+    start = perf_counter()
+    result = function()
+    return result, perf_counter() - start
+
+
+def measure(function: Callable[[], Any], seconds: float = 0.4) -> Timing:
+    """Time a first call, then at least three more for about `seconds`, and take their median."""
+    first, later = timed(function)[1], []
+    while len(later) < 3 or sum(later) < seconds:
+        later.append(timed(function)[1])
+    return Timing(first, median(later))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is ready."""
+    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
+    for row in rows:
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)
