@@ -1,0 +1,56 @@
+"""A checked block of rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpflow_vish.checks import check_finite
+
+
+class Batch(NamedTuple):
+    """Float64 inputs [N, D], targets [N, P] and row weights [N, 1]."""
+
+    X: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.X)
+
+    def rows(self, selection: slice | np.ndarray) -> "Batch":
+        return Batch(*(array[selection] for array in self))
+
+
+def join(batches: Sequence[Batch]) -> Batch:
+    return Batch(*(np.concatenate(arrays) for arrays in zip(*batches, strict=True)))
+
+
+def check_shapes(X: Any, Y: Any, weights: Any = None) -> None:
+    """Refuse arrays that do not line up, without reading them."""
+    if np.ndim(X) != 2:
+        raise ValueError(f"X must have shape [N, D], not {list(np.shape(X))}.")
+    if np.ndim(Y) not in (1, 2):
+        raise ValueError(f"Y must have shape [N] or [N, P], not {list(np.shape(Y))}.")
+    if len(X) != len(Y):
+        raise ValueError(f"X has {len(X)} rows, but Y has {len(Y)}.")
+    if weights is not None and np.shape(weights) not in ((len(X),), (len(X), 1)):
+        raise ValueError(f"X has {len(X)} rows, but weights has shape {list(np.shape(weights))}.")
+
+
+def as_batch(X: Any, Y: Any, weights: Any = None, *, first_row: int = 0) -> Batch:
+    """Convert and check arrays. `first_row` is their position in the table, for error messages."""
+    check_shapes(X, Y, weights)
+    weights = np.ones(len(X)) if weights is None else weights
+    arrays = []
+    for name, values in {"X": X, "Y": Y, "weights": weights}.items():
+        try:
+            array = np.asarray(values, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold only numbers: {error}") from error
+        check_finite(name, array, first_row)
+        arrays.append(array if array.ndim == 2 else array[:, None])
+    if (arrays[2] < 0).any():
+        raise ValueError(f"weights is negative at row {first_row + np.argmax(arrays[2] < 0)}.")
+    return Batch(*arrays)
