@@ -116,10 +116,12 @@ class Summary(tf.Module):
         if self.rows is None or not reader.trainable:
             tf.debugging.Assert(self._is_fresh(reader), [_STALE])
             return Sums(*map(tf.convert_to_tensor, self._sums))
-        if not tf.executing_eagerly():
-            refresh = partial(tf.numpy_function, lambda: self._refresh(reader), [], tf.bool)
-            tf.cond(self._is_fresh(reader), lambda: tf.constant(True), refresh)
-        return self._attach_gradient(self.rows, reader)
+        if tf.executing_eagerly():
+            return self._attach_gradient(self.rows, reader)
+        refresh = partial(tf.numpy_function, lambda: self._refresh(reader), [], tf.bool)
+        refreshed = tf.cond(self._is_fresh(reader), lambda: tf.constant(True), refresh)
+        with tf.control_dependencies([refreshed]):
+            return self._attach_gradient(self.rows, reader)
 
     def _is_fresh(self, reader: Reader) -> tf.Tensor:
         return tf.reduce_all(self._fingerprint == reader.fingerprint())
