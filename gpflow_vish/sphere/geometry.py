@@ -29,20 +29,20 @@ def project(x: TensorLike) -> tf.Tensor:
     if values is not None:
         valid = np.isfinite(values).all(axis=-1) & values.any(axis=-1)
         check_rows("x", valid, values, "only a finite, non-zero vector has a direction.")
-    return normalise(x / scale)
+    return _normalise(x / scale)
 
 
 def to_tangent(x: TensorLike, v: TensorLike) -> tf.Tensor:
     """The part of `v` that is tangent to the sphere at `x`."""
     x, v = _as_vectors(x=x, v=v)
-    return reject(_as_points("x", x), v)
+    return _reject(_as_points("x", x), v)
 
 
 def exp(x: TensorLike, v: TensorLike) -> tf.Tensor:
     """The point reached from `x` along the geodesic with velocity `to_tangent(x, v)`."""
     x, v = _as_vectors(x=x, v=v)
     x = _as_points("x", x)
-    return Arc(x, reject(x, v)).end()
+    return _Arc(x, _reject(x, v)).end()
 
 
 def log(x: TensorLike, y: TensorLike) -> tf.Tensor:
@@ -73,14 +73,14 @@ def geodesic(x: TensorLike, y: TensorLike, t: TensorLike) -> tf.Tensor:
     x, y = _as_vectors(x=x, y=y)
     x, y = _as_points("x", x), _as_points("y", y)
     (t,) = as_float_tensors(t)
-    return Arc(x, tf.cast(t, x.dtype)[..., None] * _log(x, y)).end()
+    return _Arc(x, tf.cast(t, x.dtype)[..., None] * _log(x, y)).end()
 
 
 def transport(x: TensorLike, y: TensorLike, v: TensorLike) -> tf.Tensor:
     """Carry `to_tangent(x, v)` in parallel from `x` to `y`, along the geodesic of `log(x, y)`."""
     x, y, v = _as_vectors(x=x, y=y, v=v)
     x, y = _as_points("x", x), _as_points("y", y)
-    return Arc(x, _log(x, y)).transport(reject(x, v))
+    return _Arc(x, _log(x, y)).transport(_reject(x, v))
 
 
 def random_uniform(
@@ -92,13 +92,13 @@ def random_uniform(
     return project(tf.random.stateless_normal(shape, seed=[seed, 0], dtype=dtype))
 
 
-class Arc:
-    """The geodesic from a unit vector with a tangent velocity, for unit time. Checks nothing."""
+class _Arc:
+    """The geodesic from a unit vector with a tangent velocity, for unit time."""
 
     def __init__(self, start: tf.Tensor, velocity: tf.Tensor) -> None:
         self._start = start
         self._velocity = velocity
-        squared_angle = dot(velocity, velocity)
+        squared_angle = _dot(velocity, velocity)
         # Every coefficient follows from one sine and one cosine of half the angle.
         half_cos, half_sinc = _cos_and_sinc(squared_angle / 4)
         self._sinc = half_sinc * half_cos  # sin θ / θ
@@ -111,28 +111,26 @@ class Arc:
     def transport(self, tangent: tf.Tensor) -> tf.Tensor:
         """Carry a tangent vector from the start to the end."""
         turn = self._versinc * self._velocity + self._sinc * self._start
-        return tangent - dot(self._velocity, tangent) * turn
+        return tangent - _dot(self._velocity, tangent) * turn
 
 
-def dot(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+def _dot(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """Inner products of rows, `[..., 1]`."""
     return tf.reduce_sum(a * b, axis=-1, keepdims=True)
 
 
-def normalise(x: tf.Tensor) -> tf.Tensor:
-    """`project` without checks, for rows of moderate length."""
-    return x / tf.sqrt(dot(x, x))
+def _normalise(x: tf.Tensor) -> tf.Tensor:
+    return x / tf.sqrt(_dot(x, x))
 
 
-def reject(x: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
-    """`to_tangent` without checks."""
-    return v - dot(x, v) * x
+def _reject(x: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
+    return v - _dot(x, v) * x
 
 
 def _log(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    cos = dot(x, y)
+    cos = _dot(x, y)
     # Subtracting the nearer of ±x first is exact where the projection alone would cancel.
-    tangent = reject(x, y - tf.sign(cos) * x)
+    tangent = _reject(x, y - tf.sign(cos) * x)
     sin = _norm(tangent)
     aligned = sin < np.finfo(x.dtype.as_numpy_dtype).eps
     one = tf.ones_like(sin)
@@ -143,12 +141,12 @@ def _log(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
 
 def _any_unit_tangent(x: tf.Tensor) -> tf.Tensor:
     axis = tf.one_hot(tf.argmin(tf.abs(x), axis=-1), tf.shape(x)[-1], dtype=x.dtype)
-    return normalise(reject(x, axis))
+    return _normalise(_reject(x, axis))
 
 
 def _norm(v: tf.Tensor) -> tf.Tensor:
     """Lengths of rows, `[..., 1]`, with a zero gradient at zero."""
-    squared = dot(v, v)
+    squared = _dot(v, v)
     zero = tf.equal(squared, 0)
     return tf.where(zero, tf.zeros_like(squared), tf.sqrt(squared + tf.cast(zero, v.dtype)))
 
@@ -174,4 +172,4 @@ def _as_points(name: str, x: tf.Tensor) -> tf.Tensor:
     values = tf.get_static_value(x)
     if values is not None:
         check_unit_length(name, values)
-    return normalise(x)
+    return _normalise(x)

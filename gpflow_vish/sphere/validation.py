@@ -59,13 +59,13 @@ def check_rows(name: str, valid: np.ndarray, values: np.ndarray, requirement: st
     raise ValueError(f"{place} is {shown}, but {requirement}")
 
 
-def check_unit_length(name: str, points: np.ndarray, remedy: str = "") -> np.ndarray:
+def check_unit_length(name: str, points: np.ndarray) -> np.ndarray:
     """Require rows of unit length, and return their exact lengths."""
     lengths = np.sqrt(np.einsum("...d,...d->...", points, points))
     check_rows(
         name,
         np.abs(lengths - 1) <= UNIT_LENGTH_TOLERANCE,
         points,
-        f"a point on the sphere must have unit length: see sphere.project.{remedy}",
+        "a point on the sphere must have unit length: see sphere.project.",
     )
     return lengths
