@@ -40,3 +40,10 @@ def total(array: Array, axis: int) -> Array:
 def as_float64(values: Any) -> tf.Tensor:
     """A float64 tensor. Python floats do not pass through float32, as they do in `tf.cast`."""
     return tf.cast(tf.convert_to_tensor(values, dtype_hint=tf.float64), tf.float64)
+
+
+def flatten_rows(X: tf.Tensor) -> tf.Tensor:
+    """Inputs [batch..., N, D] as one matrix with D columns."""
+    if X.shape.rank is not None and X.shape.rank < 2:
+        raise ValueError(f"X must have shape [N, D], not {X.shape}.")
+    return X if X.shape.rank == 2 else tf.reshape(X, [-1, X.shape[-1] or tf.shape(X)[-1]])

@@ -38,6 +38,7 @@ class SphericalHarmonics:
     def __len__(self) -> int:
         return len(self.indices)
 
+    @tf.autograph.experimental.do_not_convert
     def __call__(self, points: TensorType) -> tf.Tensor:
         """The values [M, batch..., N] at unit vectors [batch..., N, d], in their float type."""
         points = tf.convert_to_tensor(points, dtype_hint=tf.float64)

@@ -1,21 +1,80 @@
-"""Predictions from q(u), with no Kuu to form or factorise."""
+"""GPflow posteriors for harmonic features, with one latent GP or many."""
 
-from functools import partial
+from typing import NamedTuple
 
 import gpflow
 import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
-from gpflow.conditionals.util import expand_independent_outputs
+from gpflow.conditionals.util import expand_independent_outputs, mix_latent_gp
+from gpflow.inducing_variables import (
+    FallbackSeparateIndependentInducingVariables,
+    InducingVariables,
+    MultioutputInducingVariables,
+)
 from gpflow.posteriors import BasePosterior, PrecomputedValue
 
-from gpflow_vish.inference.features import SphericalHarmonicFeatures
+from gpflow_vish.inference.conditionals import conditional
+from gpflow_vish.inference.features import SphericalHarmonicFeatures, latent_kernels
 
-_MAX_KUF_SIZE = 2**23
-"""Marginals at more points than make this many entries of Kuf are computed in batches."""
+
+class Latent(NamedTuple):
+    """The latent GPs that share a kernel and features, and their part of q."""
+
+    features: SphericalHarmonicFeatures
+    kernel: gpflow.kernels.Kernel
+    q_mu: tf.Tensor
+    q_sqrt: tf.Tensor | None
+
+
+def unwrap(inducing: InducingVariables) -> tuple[InducingVariables, ...]:
+    """The inducing variables inside one of GPflow's multi-output wrappers."""
+    is_wrapper = isinstance(inducing, MultioutputInducingVariables)
+    return inducing.inducing_variables if is_wrapper else (inducing,)
+
+
+def split_latents(
+    inducing: InducingVariables,
+    kernel: gpflow.kernels.Kernel,
+    q_mu: TensorType,
+    q_sqrt: TensorType | None,
+) -> list[Latent]:
+    """One `Latent` for all the GPs if they share everything, and otherwise one for each."""
+    features, kernels = unwrap(inducing), latent_kernels(kernel)
+    if not all(isinstance(part, SphericalHarmonicFeatures) for part in features):
+        raise TypeError("Harmonic features cannot be mixed with other inducing variables.")
+    q_mu = tf.convert_to_tensor(q_mu)
+    q_sqrt = None if q_sqrt is None else tf.convert_to_tensor(q_sqrt)
+    count = q_mu.shape[1]
+    if isinstance(kernel, gpflow.kernels.MultioutputKernel):
+        _check_count("The kernel", kernel.num_latent_gps, count)
+    if isinstance(inducing, FallbackSeparateIndependentInducingVariables):
+        _check_count("The list of features", len(features), count)
+    if len(features) == len(kernels) == 1:
+        return [Latent(features[0], kernels[0], q_mu, q_sqrt)]
+    return [
+        Latent(features[i % len(features)], kernels[i % len(kernels)], *_column(q_mu, q_sqrt, i))
+        for i in range(count)
+    ]
+
+
+def _check_count(name: str, count: int, num_columns: int) -> None:
+    if count != num_columns:
+        raise ValueError(
+            f"{name} has {count} latent GPs, but q_mu has {num_columns}. "
+            f"Build the model with num_latent_gps={count}."
+        )
+
+
+def _column(
+    q_mu: tf.Tensor, q_sqrt: tf.Tensor | None, i: int
+) -> tuple[tf.Tensor, tf.Tensor | None]:
+    if q_sqrt is not None:
+        q_sqrt = q_sqrt[:, i, None] if q_sqrt.shape.rank == 2 else q_sqrt[i % q_sqrt.shape[0], None]
+    return q_mu[:, i, None], q_sqrt
 
 
 class HarmonicPosterior(BasePosterior):
-    """The posterior of latent GPs that share a kernel and harmonic features."""
+    """The posterior of independent latent GPs with harmonic features, bare or wrapped."""
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
         # Kuu is the identity, so q is already in the form that predictions need.
@@ -30,89 +89,44 @@ class HarmonicPosterior(BasePosterior):
         full_output_cov: bool = False,
     ) -> MeanAndVariance:
         q_mu, q_sqrt = (*cache, None)[:2]
-        mean, covariance = conditional(Xnew, self.X_data, self.kernel, q_mu, q_sqrt, full_cov)
-        return mean, expand_independent_outputs(covariance, full_cov, full_output_cov)
+        moments = self._latent_moments(Xnew, q_mu, q_sqrt, full_cov, in_batches=True)
+        return self._outputs(*moments, full_cov, full_output_cov)
 
     def _conditional_fused(
         self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        q = (self.q_mu, self.q_sqrt)
-        return self._conditional_with_precompute(q, Xnew, full_cov, full_output_cov)
+        # Minibatches are traced with an unknown number of rows, and a loop would slow each step.
+        in_batches = not tf.is_symbolic_tensor(Xnew) or Xnew.shape[:-1].is_fully_defined()
+        moments = self._latent_moments(Xnew, self.q_mu, self.q_sqrt, full_cov, in_batches)
+        return self._outputs(*moments, full_cov, full_output_cov)
+
+    @tf.autograph.experimental.do_not_convert
+    def _latent_moments(
+        self,
+        X: TensorType,
+        q_mu: TensorType,
+        q_sqrt: TensorType | None,
+        full_cov: bool,
+        in_batches: bool,
+    ) -> MeanAndVariance:
+        latents = split_latents(self.X_data, self.kernel, q_mu, q_sqrt)
+        moments = [conditional(X, *latent, full_cov, in_batches=in_batches) for latent in latents]
+        means, covariances = zip(*moments, strict=True)
+        return tf.concat(means, -1), tf.concat(covariances, -3 if full_cov else -1)
+
+    def _outputs(
+        self, mean: tf.Tensor, covariance: tf.Tensor, full_cov: bool, full_output_cov: bool
+    ) -> MeanAndVariance:
+        """The moments of the outputs, from those of the latent GPs."""
+        return mean, expand_independent_outputs(covariance, full_cov, full_output_cov)
 
 
-def conditional(
-    X: TensorType,
-    features: SphericalHarmonicFeatures,
-    kernel: gpflow.kernels.Kernel,
-    q_mu: TensorType,
-    q_sqrt: TensorType | None,
-    full_cov: bool,
-) -> MeanAndVariance:
-    """
-    The mean [batch..., N, L] and variance [batch..., N, L] or covariance [batch..., L, N, N] of f.
+class CoregionalizedHarmonicPosterior(HarmonicPosterior):
+    """The posterior of outputs that a `LinearCoregionalization` kernel mixes from latent GPs."""
 
-    :param q_mu: [M, L].
-    :param q_sqrt: lower triangular [L, M, M], or [1, M, M] if shared; diagonal [M, L]; or None.
-    """
-    X = tf.convert_to_tensor(X, dtype_hint=tf.float64)
-    q_mu = tf.convert_to_tensor(q_mu)
-    if q_sqrt is not None:
-        q_sqrt = tf.convert_to_tensor(q_sqrt)
-        q_sqrt = tf.linalg.band_part(q_sqrt, -1, 0) if q_sqrt.shape.rank == 3 else q_sqrt
-    if full_cov:
-        return _joint(features, kernel, q_mu, q_sqrt, X)
-
-    marginals = partial(_marginals, features, kernel, q_mu, q_sqrt)
-    batch_size = max(_MAX_KUF_SIZE // features.num_inducing, 1024)
-    if X.shape.rank != 2 or (X.shape[0] or 0) <= batch_size:
-        return marginals(X)
-    num_rows, num_batches = X.shape[0], -(-X.shape[0] // batch_size)
-    rows = tf.reshape(tf.range(num_batches * -(-num_rows // num_batches)), [num_batches, -1])
-    batches = tf.gather(X, tf.minimum(rows, num_rows - 1))
-    signature = (q_mu.dtype, q_mu.dtype)
-    results = tf.map_fn(marginals, batches, fn_output_signature=signature, parallel_iterations=1)
-    mean, variance = (tf.reshape(result, [-1, q_mu.shape[-1]])[:num_rows] for result in results)
-    return mean, variance
-
-
-def _marginals(
-    features: SphericalHarmonicFeatures,
-    kernel: gpflow.kernels.Kernel,
-    q_mu: tf.Tensor,
-    q_sqrt: tf.Tensor | None,
-    X: tf.Tensor,
-) -> MeanAndVariance:
-    expansion = features.expansion(kernel)
-    Kuf = expansion(X)  # [M, batch..., N]
-    shape = tf.concat([tf.shape(Kuf)[1:], [-1 if q_mu.shape[-1] is None else q_mu.shape[-1]]], 0)
-    Kuf = tf.reshape(Kuf, [features.num_inducing, -1])
-    mean = tf.matmul(q_mu, Kuf, transpose_a=True)  # [L, N]
-    variance = tf.zeros_like(mean)
-    if expansion.sphere_variances() is not None:
-        prior = tf.reshape(kernel(X, full_cov=False), [-1])
-        variance += tf.maximum(prior - tf.reduce_sum(tf.square(Kuf), 0), 0)
-    if q_sqrt is not None and q_sqrt.shape.rank == 2:
-        variance += tf.matmul(tf.square(q_sqrt), tf.square(Kuf), transpose_a=True)
-    elif q_sqrt is not None:
-        variance += tf.reduce_sum(tf.square(tf.matmul(q_sqrt, Kuf, transpose_a=True)), 1)
-    return tf.reshape(tf.transpose(mean), shape), tf.reshape(tf.transpose(variance), shape)
-
-
-def _joint(
-    features: SphericalHarmonicFeatures,
-    kernel: gpflow.kernels.Kernel,
-    q_mu: tf.Tensor,
-    q_sqrt: tf.Tensor | None,
-    X: tf.Tensor,
-) -> MeanAndVariance:
-    expansion = features.expansion(kernel)
-    Kfu = tf.einsum("m...n->...nm", expansion(X))
-    mean = Kfu @ q_mu
-    covariance = tf.einsum("...il,...jl->...lij", tf.zeros_like(mean), tf.zeros_like(mean))
-    if expansion.sphere_variances() is not None:
-        covariance += (kernel(X) - tf.matmul(Kfu, Kfu, transpose_b=True))[..., None, :, :]
-    if q_sqrt is not None:
-        Kfu = Kfu[..., None, :, :]
-        root = Kfu * tf.transpose(q_sqrt)[:, None] if q_sqrt.shape.rank == 2 else Kfu @ q_sqrt
-        covariance += tf.matmul(root, root, transpose_b=True)
-    return mean, tf.linalg.set_diag(covariance, tf.maximum(tf.linalg.diag_part(covariance), 0))
+    def _outputs(
+        self, mean: tf.Tensor, covariance: tf.Tensor, full_cov: bool, full_output_cov: bool
+    ) -> MeanAndVariance:
+        if full_cov:
+            covariance = tf.einsum("...lij->l...ij", covariance)
+        return mix_latent_gp(self.kernel.W, mean, covariance, full_cov, full_output_cov)

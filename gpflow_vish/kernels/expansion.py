@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpflow_vish.arrays import as_float64
+from gpflow_vish.arrays import as_float64, flatten_rows
 from gpflow_vish.feature_map import FeatureMap, Term
 from gpflow_vish.harmonics.indices import check_count, check_indices
 from gpflow_vish.kernels.zonal import ZonalKernel
@@ -35,18 +35,22 @@ class HarmonicSet(gpflow.Module):
             )
             for position, (index, dim) in enumerate(zip(indices, self.ambient_dims, strict=True))
         ]
-        self.table = tf.Variable(np.concatenate(rows), trainable=False)
+        # TensorFlow keeps int32 variables on the host, where XLA on a GPU cannot read them.
+        self.table = tf.Variable(np.concatenate(rows), dtype=tf.int64, trainable=False)
 
     def read(self) -> np.ndarray:
         """The table's value now. A traced function keeps the value that it was traced with."""
         with tf.init_scope():
-            table = self.table.numpy()
-        if not tf.executing_eagerly():
-            message = (
-                "Other harmonics were restored after this function was traced. Trace it again."
-            )
-            tf.debugging.Assert(tf.reduce_all(self.table == table), [message])
-        return table
+            return self.table.numpy().astype(np.int32)
+
+    def guard(self, values: tf.Tensor, table: np.ndarray) -> tf.Tensor:
+        """`values`, provided that the harmonics are still `table` when a traced function runs."""
+        if tf.executing_eagerly():
+            return values
+        unchanged = tf.reduce_all(tf.cast(self.table, tf.int32) == table)
+        message = "Other harmonics were restored after this function was traced. Trace it again."
+        tf.debugging.Assert(unchanged, [message])
+        return values * tf.where(unchanged, as_float64(1), np.nan)  # XLA drops assertions.
 
     @property
     def indices(self) -> list[np.ndarray]:
@@ -82,11 +86,11 @@ class Expansion:
         self._ambient_dims = tuple(term.ambient_dim for term in self.terms)
         if self._ambient_dims != tuple(harmonics.ambient_dims):
             raise ValueError(
-                f"The features fit a kernel whose terms have ambient dimensions "
-                f"{list(harmonics.ambient_dims)}, but this kernel's have {list(self._ambient_dims)}. "
-                "Build the features from the model's kernel."
+                "The features fit a kernel whose terms have ambient dimensions "
+                f"{list(harmonics.ambient_dims)}, but this kernel's have "
+                f"{list(self._ambient_dims)}. Build the features from the model's kernel."
             )
-        self._table = harmonics.read()
+        self._harmonics, self._table = harmonics, harmonics.read()
         self.term_of, self.degrees = self._table[:, 0], self._table[:, 1:].sum(axis=1)  # [M]
         self._max_degrees = np.zeros(len(self.terms), int)
         np.maximum.at(self._max_degrees, self.term_of, self.degrees)
@@ -94,6 +98,11 @@ class Expansion:
             check_degree(term, degree)
         if isinstance(kernel, Pruned) and not np.array_equal(kernel.harmonics.read(), self._table):
             raise ValueError("A Pruned kernel needs features with exactly its own harmonics.")
+
+    @property
+    def dtype(self) -> tf.DType:
+        """The kernel's float type."""
+        return self.terms[0].variance.dtype
 
     def feature_map(self, width: int | None) -> FeatureMap:
         """The map to r^p phi(z), for an X that is `width` columns wide."""
@@ -109,7 +118,8 @@ class Expansion:
         pairs = zip(self.terms, self._max_degrees.tolist(), strict=True)
         spectra = tf.concat([term.log_eigenvalues(degree) for term, degree in pairs], 0)
         starts = np.cumsum(self._max_degrees + 1) - self._max_degrees - 1
-        return tf.exp(tf.gather(spectra, starts[self.term_of] + self.degrees) / 2)
+        stddevs = self._harmonics.guard(tf.exp(spectra / 2), self._table)
+        return tf.gather(stddevs, starts[self.term_of] + self.degrees)
 
     def sphere_variances(self) -> tf.Tensor | None:
         """Each term's prior variance [T] at radius 1, or None if the features leave nothing out."""
@@ -120,14 +130,16 @@ class Expansion:
             return None
         return tf.stack([term.sphere_variance() for term in self.terms])
 
+    def unscaled(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """r^p phi(z) [M, N] and each term's r^p [T, N] for X [N, D], in float64."""
+        return self.feature_map(X.shape[-1])(as_float64(X), self.scales())
+
+    @tf.autograph.experimental.do_not_convert
     def __call__(self, X: TensorType) -> tf.Tensor:
         """sqrt(lambda) r^p phi(z) [M, batch..., N] for X [batch..., N, D]: this is Kuf."""
         X = as_float64(X)
-        if X.shape.rank is not None and X.shape.rank < 2:
-            raise ValueError(f"X must have shape [N, D], not {X.shape}.")
-        flat = X if X.shape.rank == 2 else tf.reshape(X, [-1, X.shape[-1] or tf.shape(X)[-1]])
-        features, _ = self.feature_map(flat.shape[-1])(flat, self.scales())
-        features = tf.cast(features * self.stddevs()[:, None], self.terms[0].variance.dtype)
+        features, _ = self.unscaled(flatten_rows(X))
+        features = tf.cast(features * self.stddevs()[:, None], self.dtype)
         if X.shape.rank == 2:
             return features
         return tf.reshape(features, tf.concat([[len(self.degrees)], tf.shape(X)[:-1]], 0))
@@ -162,6 +174,7 @@ _INSTEAD = {
     gpflow.kernels.White: "White noise belongs in the likelihood.",
     gpflow.kernels.Constant: "For an offset, use gpflow.functions.Constant as the mean function.",
     gpflow.kernels.Linear: "Degree 1 is a linear kernel already; or use a Linear mean function.",
+    Pruned: "Prune the whole sum, not one of its terms.",
 }
 
 
@@ -169,15 +182,19 @@ def zonal_terms(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
     """The zonal kernels that `kernel` is the sum of."""
     if isinstance(kernel, Pruned):
         kernel = kernel.kernel
-    terms = list(kernel.kernels) if isinstance(kernel, gpflow.kernels.Sum) else [kernel]
-    for term in terms:
-        if not isinstance(term, ZonalKernel):
-            raise TypeError(
-                f"Spherical harmonic features fit the zonal kernels in gpflow_vish.kernels and sums "
-                f"of them, not {type(term).__module__}.{type(term).__name__}. "
-                + _INSTEAD.get(type(term), "")
-            )
-    return terms
+    return _summands(kernel)
+
+
+def _summands(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
+    if isinstance(kernel, ZonalKernel):
+        return [kernel]
+    if isinstance(kernel, gpflow.kernels.Sum):
+        return [term for part in kernel.kernels for term in _summands(part)]
+    raise TypeError(
+        "Spherical harmonic features fit the zonal kernels in gpflow_vish.kernels and sums of "
+        f"them, not {type(kernel).__module__}.{type(kernel).__name__}. "
+        + _INSTEAD.get(type(kernel), "")
+    )
 
 
 def check_degree(term: ZonalKernel, degree: int) -> None:

@@ -41,8 +41,8 @@ class ShapedKernel(ZonalKernel):
         if not np.all(eigenvalues >= -rounding):
             degree = np.argmin(eigenvalues >= -rounding)
             raise ValueError(
-                f"The shape function is not positive definite in ambient dimension "
-                f"{self.ambient_dim}: its eigenvalue at degree {degree} is {eigenvalues[degree]:.3g}."
+                f"In ambient dimension {self.ambient_dim} the shape function is not positive "
+                f"definite: its eigenvalue at degree {degree} is {eigenvalues[degree]:.3g}."
             )
         return np.flatnonzero(eigenvalues > rounding)
 
