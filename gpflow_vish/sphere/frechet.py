@@ -87,7 +87,7 @@ def _frechet_point(
     batch = _batch_shape(columns, shares, start)
 
     def flatten(array: np.ndarray, *shape: int) -> np.ndarray:
-        return np.broadcast_to(array, batch + shape).reshape(-1, *shape)
+        return (np.broadcast_to(array, batch + shape) if batch else array).reshape(-1, *shape)
 
     problems = Problems(
         flatten(columns, ambient_dim, num_points), flatten(shares, num_points), power

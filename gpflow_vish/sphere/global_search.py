@@ -19,7 +19,7 @@ def solve(
     """Descend once, then search further wherever that minimum is not provably global."""
     start = _projected_mean(problems) if initial is None else initial
     solution = minimise(problems, start, tolerance, max_steps)
-    for index in _chunks(np.flatnonzero(~solution.certified), problems):
+    for index in _chunks((~solution.certified).nonzero()[0], problems):
         start, promising = _rival_start(problems.select(index), solution.point[index], max_steps)
         index = index[promising]
         if index.size:
@@ -56,9 +56,10 @@ def _chunks(index: np.ndarray, problems: Problems) -> list[np.ndarray]:
 def _projected_mean(problems: Problems) -> np.ndarray:
     """The direction of the Euclidean mean, or the heaviest point if the data cancel."""
     mean = (problems.points @ problems.weights[:, :, None])[:, :, 0]
-    cancelled = np.flatnonzero(lengths(mean) < 1e-14)
-    mean[cancelled] = problems.points[cancelled, :, problems.weights[cancelled].argmax(axis=-1)]
-    return mean / lengths(mean)[:, None]
+    length = lengths(mean)
+    for i in (length < 1e-14).nonzero()[0]:
+        mean[i], length[i] = problems.points[i, :, problems.weights[i].argmax()], 1
+    return mean / length[:, None]
 
 
 def _thin(problems: Problems, size: int) -> Problems:

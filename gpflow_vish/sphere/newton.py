@@ -69,23 +69,27 @@ def minimise(problems: Problems, start: np.ndarray, tolerance: float, max_steps:
     try_nearest = np.zeros(len(start), bool)
     num_steps = np.zeros(len(start), int)
     for _ in range(max_steps):
-        active = np.flatnonzero((current.slope > tolerance) & (radius > _EPS))
+        (active,) = ((current.slope > tolerance) & (radius > _EPS)).nonzero()
         if not active.size:
             break
-        here = Iterate(*(field[active] for field in current))
+        everyone = len(active) == len(start)  # usual, and worth sparing the indexing
+        here = current if everyone else Iterate(*(field[active] for field in current))
         trial, accepted, radius[active], try_nearest[active] = _step(
             problems.select(active), here, radius[active], try_nearest[active], tolerance
         )
-        overwrite(current, active[accepted], trial, accepted)
+        if everyone and accepted.all():
+            current = trial
+        else:
+            overwrite(current, active[accepted], trial, accepted)
         num_steps[active] += 1
-    flat = current.slope <= tolerance
+    flat, stalled = current.slope <= tolerance, radius <= _EPS
     reason = np.array([StopReason.MAX_STEPS] * len(start), object)
-    reason[radius <= _EPS] = StopReason.STEP
+    reason[stalled] = StopReason.STEP
     reason[flat] = StopReason.GRADIENT
     if problems.power == 1:
         reason[flat & (current.nearest_distance < _ALIGNED)] = StopReason.DATA_POINT
-    converged = flat | (radius <= _EPS)
-    return Solution(current.point, current.cost, num_steps, reason, current.certified & converged)
+    certified = current.certified & (flat | stalled)
+    return Solution(current.point, current.cost, num_steps, reason, certified)
 
 
 def overwrite(
@@ -115,10 +119,12 @@ def _step(
     rounding = np.where(trial.slope < here.slope, 8 * _EPS * (1 + here.cost), 0)
     accepted = trial.cost < here.cost - required_gain + rounding
     resized = np.where(accepted, np.minimum(2 * length, np.pi / 2), length / 4)
+    if problems.power == 2:
+        return trial, accepted, resized, try_nearest
     # The median's cost has a cone at each data point. A step that fails may have jumped over
     # one, and shorter steps would only creep towards its tip.
     in_reach = (here.nearest_distance >= _ALIGNED) & (here.nearest_distance <= length)
-    overshot = ~accepted & ~try_nearest & in_reach & (problems.power == 1)
+    overshot = ~accepted & ~try_nearest & in_reach
     return trial, accepted, np.where(try_nearest, radius, resized), overshot
 
 
@@ -203,12 +209,12 @@ def _newton_step(
     on_cone: np.ndarray,
 ) -> np.ndarray:
     """Truncated conjugate gradients, which never form the d × d Hessian."""
-    step = np.zeros_like(x)
+    step = np.zeros(x.shape)
     residual = direction = descent
     squared = dots(residual, residual)
     good_enough = squared * np.minimum(squared + 1e-16, 1e-4)  # for quadratic convergence
     going = squared > 0
-    for _ in range(min(x.shape[-1] - 1, _MAX_CONJUGATE_GRADIENT_STEPS)):
+    for remaining in reversed(range(min(x.shape[-1] - 1, _MAX_CONJUGATE_GRADIENT_STEPS))):
         shares = radial * (direction[:, None, :] @ tangents)[:, 0]
         curved = _reject(x, isotropic[:, None] * direction + _combine(tangents, shares))
         curvature = dots(direction, curved)
@@ -216,6 +222,8 @@ def _newton_step(
         least_curvature = np.maximum(squared * lengths(direction) / np.pi, _TINY)
         stride = (going * squared / np.maximum(curvature, least_curvature))[:, None]
         step += stride * direction
+        if not remaining:
+            break
         residual = residual - stride * curved
         previous, squared = squared, dots(residual, residual)
         # From the tip of a cone, only the steepest direction is sure to lead down.

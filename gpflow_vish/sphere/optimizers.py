@@ -64,10 +64,11 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
         on_sphere, slots = self._on_sphere[position], self._slots[position]
         rule, coefficients = self._rule(learning_rate)
         coefficients = [_cast(coefficient, variable.dtype) for coefficient in coefficients]
-        if isinstance(gradient, tf.IndexedSlices) and not slots:
+        if isinstance(gradient, tf.IndexedSlices) and variable.shape.rank > 1 and not slots:
             _update_rows(rule, _space(on_sphere), gradient, variable, coefficients)
             return
-        # Momentum moves rows that have no gradient too, so a sparse gradient is made dense.
+        # Momentum moves rows that have no gradient too, and the slices of a single point are not
+        # points. In both cases a sparse gradient is made dense.
         gradient = _cast(gradient, variable.dtype)
         _check_gradient_shape(gradient, variable)
         targets = [variable, *slots]

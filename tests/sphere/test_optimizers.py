@@ -79,6 +79,12 @@ def test_compiled_sparse_steps_match_eager_dense_ones(rng, name, points, jit_com
     assert_allclose(end, train(OPTIMIZERS[name](RATE), points, dense), atol=1e-14)
 
 
+def test_a_sparse_gradient_of_a_single_point_moves_all_its_coordinates():
+    gradient = tf.IndexedSlices(tf.constant([-1.0], tf.float64), tf.constant([1]), tf.constant([3]))
+    end = train(sphere.RiemannianSGD(RATE), E1, [gradient])
+    assert_allclose(end, [np.cos(RATE), np.sin(RATE), 0])
+
+
 def test_ordinary_variables_follow_keras(rng, name):
     start, *gradients = rng.normal(size=(4, 5)).astype(np.float32)
     end = train(OPTIMIZERS[name](RATE, sphere_variables=[]), start, gradients)
