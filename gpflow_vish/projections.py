@@ -26,9 +26,11 @@ class Projection(gpflow.Module):
     """
     The parameters that lift an input x to a vector v, whose direction is a point on a sphere.
 
-    - "euclidean": v = (weights * x, bias).
+    - "euclidean": v = (bias, weights * x).
     - "sphere": v = x, which has unit length.
-    - "latlon": v = (weights * x[2:], the unit vector at latitude x[0] and longitude x[1]).
+    - "latlon": v = (the unit vector at latitude x[0] and longitude x[1], weights * x[2:]).
+
+    With the bias first, each later entry of a harmonic's index is a degree in one input.
     """
 
     def __init__(
@@ -53,10 +55,10 @@ class Projection(gpflow.Module):
     def scales(self) -> tf.Tensor:
         """The factor [d] of each coordinate of v, in float64."""
         parts = [
-            tf.reshape(as_float64(p), [-1]) for p in (self.weights, self.bias) if p is not None
+            tf.reshape(as_float64(p), [-1]) for p in (self.bias, self.weights) if p is not None
         ]
         num_fixed = self.ambient_dim - sum(part.shape[0] for part in parts)
-        return tf.concat([*parts, tf.ones(num_fixed, tf.float64)], 0)
+        return tf.concat([tf.ones(num_fixed, tf.float64), *parts], 0)
 
 
 def _positive_parameter(values: np.ndarray) -> gpflow.Parameter:
@@ -83,13 +85,13 @@ class Spheres:
         for columns, inputs in spheres:
             rows = np.searchsorted(self._columns, columns)
             if inputs == "euclidean":
-                rows = np.append(rows, one)
+                rows = np.append(one, rows)
             elif inputs == "sphere":
                 self._unit_vectors.append(rows)
             else:
                 vector = one + 1 + 3 * len(self._locations) + np.arange(3)
                 self._locations.append(rows[:2])
-                rows = np.append(rows[2:], vector)
+                rows = np.append(vector, rows[2:])
             sources.append(rows)
         self._sources = np.concatenate(sources)  # [C]
         self._sphere = np.repeat(np.arange(len(sources)), [len(rows) for rows in sources])  # [C]
