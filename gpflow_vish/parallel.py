@@ -1,10 +1,12 @@
 """Work on batches across the CPU's cores, and show its progress."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
+from threading import Lock
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -16,13 +18,33 @@ Result = TypeVar("Result")
 _MAX_WORKERS = 8
 """Each worker holds a batch and its result, so further cores go to BLAS instead."""
 
+_CORES = Lock()
+"""BLAS's thread count is global. Only the holder changes it, and nested work is serial."""
+
 
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+@contextmanager
+def _share_of_cores() -> Iterator[int]:
+    """The number of threads to start. Until they finish, BLAS divides its own among them."""
+    if not _CORES.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+        workers = min(threads, _MAX_WORKERS)
+        with _blas().limit(limits=threads // workers):
+            yield workers
+    finally:
+        _CORES.release()
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
     """
     `map`, in order, on as many threads as BLAS is allowed, with few items in memory at once.
 
@@ -31,12 +53,13 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     """
     items = iter(items)
     head = list(islice(items, 2))
-    threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
-    workers = min(threads, _MAX_WORKERS)
-    if len(head) < 2 or workers == 1:
-        yield from map(function, chain(head, items))
+    if len(head) < 2:
+        yield from map(function, head)
         return
-    with _blas().limit(limits=threads // workers), ThreadPoolExecutor(workers) as executor:
+    with _share_of_cores() as workers, ThreadPoolExecutor(workers) as executor:
+        if workers == 1:
+            yield from map(function, chain(head, items))
+            return
         pending: deque[Future[Result]] = deque()
         for item in chain(head, items):
             pending.append(executor.submit(function, item))

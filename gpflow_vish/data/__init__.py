@@ -2,6 +2,6 @@
 
 from gpflow_vish.data.batch import Batch
 from gpflow_vish.data.rows import ArrayRows, Rows
-from gpflow_vish.data.sources import as_rows
+from gpflow_vish.data.sources import as_rows, is_dask, map_rows
 
-__all__ = ["ArrayRows", "Batch", "Rows", "as_rows"]
+__all__ = ["ArrayRows", "Batch", "Rows", "as_rows", "is_dask", "map_rows"]

@@ -1,11 +1,12 @@
 """A checked block of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpflow_vish.checks import check_finite
+from gpflow_vish.checks import RowError, check_finite
 
 
 class Batch(NamedTuple):
@@ -27,10 +28,14 @@ def join(batches: Sequence[Batch]) -> Batch:
     return Batch(*(np.concatenate(arrays) for arrays in zip(*batches, strict=True)))
 
 
-def check_shapes(X: Any, Y: Any, weights: Any = None) -> None:
-    """Refuse arrays that do not line up, without reading them."""
+def check_matrix(X: Any) -> None:
     if np.ndim(X) != 2:
         raise ValueError(f"X must have shape [N, D], not {list(np.shape(X))}.")
+
+
+def check_shapes(X: Any, Y: Any, weights: Any = None) -> None:
+    """Refuse arrays that do not line up, without reading them."""
+    check_matrix(X)
     if np.ndim(Y) not in (1, 2):
         raise ValueError(f"Y must have shape [N] or [N, P], not {list(np.shape(Y))}.")
     if len(X) != len(Y):
@@ -39,18 +44,35 @@ def check_shapes(X: Any, Y: Any, weights: Any = None) -> None:
         raise ValueError(f"X has {len(X)} rows, but weights has shape {list(np.shape(weights))}.")
 
 
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """`values` in float64, without a copy where that is possible."""
+    array = np.asarray(values)
+    try:
+        if array.dtype.kind in "cmM":  # NumPy would drop the imaginary part, or the unit.
+            raise TypeError(f"it has type {array.dtype}.")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold only real numbers: {error}") from error
+
+
 def as_batch(X: Any, Y: Any, weights: Any = None, *, first_row: int = 0) -> Batch:
     """Convert and check arrays. `first_row` is their position in the table, for error messages."""
     check_shapes(X, Y, weights)
     weights = np.ones(len(X)) if weights is None else weights
     arrays = []
     for name, values in {"X": X, "Y": Y, "weights": weights}.items():
-        try:
-            array = np.asarray(values, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must hold only numbers: {error}") from error
+        array = as_numbers(name, values)
         check_finite(name, array, first_row)
         arrays.append(array if array.ndim == 2 else array[:, None])
     if (arrays[2] < 0).any():
         raise ValueError(f"weights is negative at row {first_row + np.argmax(arrays[2] < 0)}.")
     return Batch(*arrays)
+
+
+@contextmanager
+def counting_rows_from(first_row: int) -> Iterator[None]:
+    """Make an error about a row of a batch name that row's place in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.problem, first_row + error.row) from None

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
-from gpflow_vish.checks import RowError
-from gpflow_vish.data.batch import Batch, as_batch, check_shapes
+from gpflow_vish.data.batch import Batch, as_batch, check_shapes, counting_rows_from
+from gpflow_vish.data.blocks import gather, read, rows_per_block
 from gpflow_vish.parallel import parallel_map, progress_bar
 
 Summand = Callable[[Batch], Sequence[Any]]
@@ -18,14 +19,20 @@ Summand = Callable[[Batch], Sequence[Any]]
 class Rows(ABC):
     """A table of inputs, targets and weights, which can be summed over and sampled from."""
 
-    num_rows: int | None = None
-    """The number of rows, where it is known without reading them."""
-
     _transforms: tuple[Callable[[Batch], Batch], ...] = ()
 
+    @property
     @abstractmethod
-    def _batches(self, batch_size: int) -> Iterator[Batch]:
-        """All rows in order, checked but not transformed, at most `batch_size` at a time."""
+    def num_rows(self) -> int | None:
+        """The number of rows, if it is known yet. It always is after `sample`."""
+
+    @abstractmethod
+    def sum(self, summand: Summand, batch_size: int, progress: bool = False) -> list[Any]:
+        """The sum of each of `summand`'s results over all batches, always added in one order."""
+
+    @abstractmethod
+    def _first_row(self) -> Batch:
+        """One row, checked but not transformed."""
 
     @abstractmethod
     def _sample(self, size: int, rng: np.random.Generator) -> Batch:
@@ -39,37 +46,50 @@ class Rows(ABC):
 
     def widths(self) -> tuple[int, int]:
         """The numbers of inputs and of targets."""
-        for batch in self._batches(1):
-            X, Y, _ = self._transform(batch)
-            return X.shape[1], Y.shape[1]
-        raise ValueError("The data has no rows.")
+        X, Y, _ = transformed(self._transforms, self._first_row())
+        return X.shape[1], Y.shape[1]
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         """`size` rows, or all if there are fewer, drawn without replacement in random order."""
-        return self._transform(self._sample(size, rng))
+        return transformed(self._transforms, self._sample(size, rng))
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        """Nothing writes to a table, so copies of a model share theirs, however large it is."""
+        return self
+
+
+class LocalRows(Rows):
+    """A table that this process reads."""
+
+    @abstractmethod
+    def _batches(self, batch_size: int) -> Iterator[Batch]:
+        """All rows in order, checked but not transformed, at most `batch_size` at a time."""
 
     def sum(self, summand: Summand, batch_size: int, progress: bool = False) -> list[Any]:
-        """The sum of each of `summand`'s results over all batches, always added in one order."""
-
         def apply(placed: tuple[int, Batch]) -> tuple[int, Sequence[Any]]:
             first_row, batch = placed
-            try:
-                return batch.num_rows, summand(self._transform(batch))
-            except RowError as error:
-                raise RowError(error.problem, first_row + error.row) from None
+            with counting_rows_from(first_row):
+                return batch.num_rows, summand(transformed(self._transforms, batch))
 
-        def results() -> Iterator[Sequence[Any]]:
-            with progress_bar("Reading", self.num_rows, "rows", progress) as bar:
-                for count, result in parallel_map(apply, _place(self._batches(batch_size))):
-                    bar.update(count)
-                    yield result
+        def counted(result: tuple[int, Sequence[Any]]) -> Sequence[Any]:
+            bar.update(result[0])
+            return result[1]
 
-        return add_up(results())
+        with (
+            progress_bar("Reading", self.num_rows, "rows", progress) as bar,
+            closing(parallel_map(apply, _place(self._batches(batch_size)))) as results,
+        ):
+            return add_up(map(counted, results))
 
-    def _transform(self, batch: Batch) -> Batch:
-        for transform in self._transforms:
-            batch = transform(batch)
-        return batch
+
+def transformed(transforms: Iterable[Callable[[Batch], Batch]], batch: Batch) -> Batch:
+    for transform in transforms:
+        batch = transform(batch)
+    return batch
+
+
+def choose_rows(num_rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(num_rows, min(size, num_rows), replace=False)
 
 
 def add_up(results: Iterable[Sequence[Any]]) -> list[Any]:
@@ -93,27 +113,46 @@ def _place(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:
         first_row += batch.num_rows
 
 
-class ArrayRows(Rows):
-    """Arrays in memory or mapped from disk. Only one batch at a time is converted to float64."""
+def checked_batches(
+    arrays: Sequence[np.ndarray], batch_size: int, first_row: int = 0
+) -> Iterator[Batch]:
+    """Batches of (X, Y) or (X, Y, weights), converted and checked a few megabytes at a time."""
+    check_shapes(*arrays)
+    step = batch_size * max(rows_per_block(arrays[0]) // batch_size, 1)
+    for start in range(0, len(arrays[0]), step):
+        rows = slice(start, start + step)
+        block = as_batch(*(read(array, rows) for array in arrays), first_row=first_row + start)
+        for offset in range(0, block.num_rows, batch_size):
+            yield block.rows(slice(offset, offset + batch_size))
 
-    num_rows: int
+
+class ArrayRows(LocalRows):
+    """Arrays in memory or mapped from disk. They are neither copied nor converted as a whole."""
 
     def __init__(self, X: Any, Y: Any, weights: Any = None) -> None:
+        check_shapes(X, Y, weights)
         self._arrays = [np.asarray(array) for array in (X, Y, weights) if array is not None]
-        check_shapes(*self._arrays)
-        self.num_rows = len(self._arrays[0])
         if self.num_rows == 0:
             raise ValueError("X has no rows.")
 
+    @property
+    def num_rows(self) -> int:
+        return len(self._arrays[0])
+
+    def _first_row(self) -> Batch:
+        return as_batch(*(array[:1] for array in self._arrays))
+
     def _batches(self, batch_size: int) -> Iterator[Batch]:
-        for start in range(0, self.num_rows, batch_size):
-            yield as_batch(*(a[start : start + batch_size] for a in self._arrays), first_row=start)
+        return checked_batches(self._arrays, batch_size)
 
     def _sample(self, size: int, rng: np.random.Generator) -> Batch:
-        chosen = rng.choice(self.num_rows, min(size, self.num_rows), replace=False)
+        return self.take(choose_rows(self.num_rows, size, rng))
+
+    def take(self, rows: np.ndarray) -> Batch:
+        """The given rows, before the transforms."""
         try:
-            return as_batch(*(array[chosen] for array in self._arrays))
+            return as_batch(*(gather(array, rows) for array in self._arrays))
         except ValueError:
-            for _ in self._batches(2**16):  # Raises the same error with the table's row number.
+            for _ in self._batches(2**12):  # Raises the same error with the table's row number.
                 pass
             raise

@@ -1,21 +1,28 @@
 """Regression with q(u) solved in closed form."""
 
-from typing import Any
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
 
 import gpflow
 import numpy as np
 import tensorflow as tf
-from gpflow.base import InputData, MeanAndVariance, TensorData, TensorType
-from gpflow.posteriors import PrecomputeCacheType, PrecomputedValue
+from gpflow.base import InputData, MeanAndVariance, TensorData
+from gpflow.posteriors import PrecomputeCacheType
 
 from gpflow_vish.arrays import as_float64
-from gpflow_vish.data import Rows, as_rows
+from gpflow_vish.data import Rows, as_rows, map_rows
+from gpflow_vish.data.rows import add_up
 from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
-from gpflow_vish.kernels.expansion import Expansion
+from gpflow_vish.kernels.expansion import Expansion, zonal_terms
+from gpflow_vish.kernels.zonal import ZonalKernel
 from gpflow_vish.models.bound import collapsed_bound, optimal_q
-from gpflow_vish.models.noise import HarmonicNoise
+from gpflow_vish.models.noise import HarmonicNoise, NoiseProfile
+from gpflow_vish.models.posterior import CollapsedPosterior
 from gpflow_vish.models.prediction import Predictor
-from gpflow_vish.models.summary import Reader, Summary
+from gpflow_vish.models.reader import Mean, Reader
+from gpflow_vish.models.summary import Summary
 from gpflow_vish.models.sums import Sums, check_num_features
 
 
@@ -26,7 +33,8 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
     It reads the rows once, in bounded memory, when it first needs them, and again only if the
     projection or the mean function changes. Train it with `vish.training.fit`, or any optimiser.
 
-    :param data: `(X, Y)`, or `(X, Y, weights)` where a row's noise variance is divided by its weight.
+    :param data: `(X, Y)`; `(X, Y, weights)`, where a row's weight divides its noise variance; or
+        an iterable of such batches. Arrays may be mapped from disk, or be Dask collections.
     :param inducing_variable: by default, all of the kernel's degrees.
     :param noise_variance: a scalar, one value for each target, or a `HarmonicNoise`.
     :param progress: whether passes that take more than two seconds show a progress bar.
@@ -83,11 +91,44 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
     def set_sums(self, sums: Sums) -> None:
         """Stand for the rows with these sums. That fixes the projection and the mean function."""
-        reader = self._reader()
-        self._summary.store(sums, reader)
-        self._summary.rows = None
-        for module in [self.mean_function, *(term.projection for term in self.expansion.terms)]:
-            gpflow.set_trainable(module, False)
+        self._summary.detach(sums, self._reader())
+        gpflow.set_trainable(self.row_modules(), False)
+
+    def row_modules(self) -> list[gpflow.Module]:
+        """The parts whose training needs the rows, and not only their sums."""
+        return [self.mean_function, *(term.projection for term in self.expansion.terms)]
+
+    def partial_fit(self, data: Any) -> Self:
+        """
+        Add rows, as if they had been there from the start. This fixes what `set_sums` fixes.
+
+        If the rows are refused or the call is interrupted, the model stays as it was.
+        """
+        rows, widths = as_rows(data), (self.input_dim, self.num_latent_gps)
+        if rows.widths() != widths:
+            raise ValueError(
+                f"The model's numbers of inputs and targets are {widths}, not {rows.widths()}."
+            )
+        return self._add([self.sums(), self._reader().read(rows, self._summary.progress)])
+
+    def merge(self, *others: "CollapsedGPR") -> Self:
+        """
+        Add the rows of models that were fitted on other shards, as `partial_fit` would.
+
+        Their features, projections, mean functions and noise profiles must equal this model's.
+        The spectrum and the noise level stay this model's own.
+        """
+        if len({id(model) for model in (self, *others)}) <= len(others):
+            raise ValueError("A model appears twice, so its rows would count twice.")
+        ours = self._conditions()
+        for position, other in enumerate(others):
+            for name, theirs in other._conditions().items():
+                if theirs != ours[name]:
+                    raise ValueError(
+                        f"Model {position} of those to merge differs in its {name}. Fit every "
+                        "shard with a copy of one kernel and one set of features."
+                    )
+        return self._add([model.sums() for model in (self, *others)])
 
     def elbo(self) -> tf.Tensor:
         """The collapsed lower bound on the log marginal likelihood."""
@@ -109,23 +150,79 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         self, precompute_cache: PrecomputeCacheType = PrecomputeCacheType.TENSOR
     ) -> HarmonicPosterior:
         """The posterior, with q cached for repeated predictions."""
-        return _CollapsedPosterior(self, PrecomputeCacheType(precompute_cache))
+        return CollapsedPosterior(self, PrecomputeCacheType(precompute_cache))
 
     def predictor(self) -> Predictor:
         """A snapshot of the posterior, less the mean function: the fastest way to marginals."""
         return Predictor.of(self.expansion, self.input_dim, *self.optimal_q())
 
+    def predict(self, X: Any, with_noise: bool = False) -> Any:
+        """
+        The mean and variance [N, P] of f, or `with_noise` of y, in NumPy and in bounded memory.
+
+        An array gives arrays, a Dask collection gives lazy Dask arrays, and an iterable of batches
+        gives an iterator of pairs. Later changes to the model do not affect them.
+        """
+        level = self._noise().numpy() if with_noise else np.zeros(1)
+        noise = self.noise_function if with_noise else None
+        profile = None if noise is None else noise.profile(self.input_dim)
+        moments = partial(_moments, self.predictor(), deepcopy(self._mean()), level, profile)
+        return map_rows(moments, X)
+
     def predict_f(
         self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        return _posterior_now(self).fused_predict_f(Xnew, full_cov, full_output_cov)
+        return CollapsedPosterior(self).fused_predict_f(Xnew, full_cov, full_output_cov)
 
     def _noise(self) -> tf.Tensor:
         return tf.reshape(as_float64(self.noise_level), [-1])
 
     @tf.autograph.experimental.do_not_convert
     def _reader(self) -> Reader:
-        return Reader(self.expansion, self.input_dim, self.mean_function, self.noise_function)
+        return Reader(self.expansion, self.input_dim, self._mean(), self.noise_function)
+
+    def _mean(self) -> Mean:
+        return Mean(self.mean_function, self.noise_level.dtype.as_numpy_dtype)
+
+    def _add(self, parts: Sequence[Sums]) -> Self:
+        self.set_sums(Sums(*add_up([np.array(value) for value in sums] for sums in parts)))
+        return self
+
+    def _conditions(self) -> dict[str, Any]:
+        """What two models must share for their sums to add up, as plain comparable values."""
+        terms, noise = self.expansion.terms, self.noise_function
+        return {
+            "number of inputs or targets": (self.input_dim, self.num_latent_gps),
+            "features": [index.tolist() for index in self.inducing_variable.harmonics.indices],
+            "projection": (
+                _layout(terms, self.input_dim),
+                self.expansion.scales().numpy().tolist(),
+            ),
+            "mean function": (
+                [type(part) for part in (self.mean_function, *self.mean_function.submodules)],
+                _values(self.mean_function.variables),
+            ),
+            "noise profile": noise
+            and (
+                _layout(zonal_terms(noise.kernel), self.input_dim),
+                _values(noise.profile_variables),
+            ),
+        }
+
+
+def _layout(terms: Sequence[ZonalKernel], width: int) -> list[tuple]:
+    return [(term.sphere_of(width), term.radial_power) for term in terms]
+
+
+def _values(variables: Sequence[tf.Variable]) -> list[Any]:
+    return [variable.numpy().tolist() for variable in variables]
+
+
+def _moments(
+    predictor: Predictor, mean: Mean, level: np.ndarray, profile: NoiseProfile | None, X: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    centred, variance = predictor(X)
+    return centred + mean(X).numpy(), variance + level * (1 if profile is None else profile(X))
 
 
 def _gaussian(
@@ -139,47 +236,3 @@ def _gaussian(
             "that is known row by row, pass (X, Y, weights)."
         )
     return gpflow.likelihoods.Gaussian(variance)
-
-
-def _posterior_now(model: CollapsedGPR) -> HarmonicPosterior:
-    return HarmonicPosterior(
-        model.kernel,
-        model.inducing_variable,
-        *model.optimal_q(),
-        mean_function=model.mean_function,
-        precompute_cache=None,
-    )
-
-
-class _CollapsedPosterior(HarmonicPosterior):
-    """A posterior whose q follows the model's parameters, as an SVGP's posterior does."""
-
-    def __init__(self, model: CollapsedGPR, precompute_cache: PrecomputeCacheType) -> None:
-        self._model = model
-        super().__init__(
-            model.kernel,
-            model.inducing_variable,
-            None,
-            None,
-            mean_function=model.mean_function,
-            precompute_cache=precompute_cache,
-        )
-
-    @property
-    def q_mu(self) -> tf.Tensor:
-        return self._model.optimal_q()[0]
-
-    @property
-    def q_sqrt(self) -> tf.Tensor:
-        return self._model.optimal_q()[1]
-
-    def _set_qdist(self, q_mu: None, q_sqrt: None) -> None:
-        """There is no q to store."""
-
-    def _precompute(self) -> tuple[PrecomputedValue, ...]:
-        return _posterior_now(self._model)._precompute()
-
-    def _conditional_fused(
-        self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
-    ) -> MeanAndVariance:
-        return _posterior_now(self._model)._conditional_fused(Xnew, full_cov, full_output_cov)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import gpflow
 import numpy as np
 import tensorflow as tf
-from gpflow.base import TensorData, TensorType
+from gpflow.base import TensorData, TensorType, Transform
 from gpflow.utilities import positive, set_trainable
 
 from gpflow_vish.data import Batch
+from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
 from gpflow_vish.kernels.expansion import Expansion, Pruned
 from gpflow_vish.models.prediction import Predictor
 
@@ -30,20 +31,33 @@ class HarmonicNoise(gpflow.functions.Function):
     ) -> None:
         super().__init__()
         self.kernel = kernel
-        self.coefficients = gpflow.Parameter(coefficients)
-        self.limits = gpflow.Parameter(limits)
+        self.coefficients = _parameter(coefficients)
+        self.limits = _parameter(limits)
         set_trainable(self, False)
-        self.level = gpflow.Parameter(level, transform=positive())
+        lowest = gpflow.config.default_likelihood_positive_minimum()
+        self.level = _parameter(level, positive(lowest))
 
+    @property
+    def profile_variables(self) -> list[tf.Variable]:
+        """The variables that h depends on."""
+        return [*self.kernel.variables, *self.coefficients.variables, *self.limits.variables]
+
+    @tf.autograph.experimental.do_not_convert
     def __call__(self, X: TensorType) -> tf.Tensor:
-        features = Expansion(self.kernel, self.kernel.harmonics)(X)
-        log_factor = tf.tensordot(features, self.coefficients, [[0], [0]])
+        # A posterior's mean is this sum of features, and it takes many rows in batches.
+        features = SphericalHarmonicFeatures(self.kernel)
+        h = HarmonicPosterior(self.kernel, features, self.coefficients, None, precompute_cache=None)
+        log_factor, _ = h.fused_predict_f(X)
         return self.level * tf.exp(tf.clip_by_value(log_factor, self.limits[0], self.limits[1]))
 
     def profile(self, width: int) -> "NoiseProfile":
         """A snapshot of exp(h), for inputs `width` columns wide."""
         expansion = Expansion(self.kernel, self.kernel.harmonics)
         return NoiseProfile(Predictor.of(expansion, width, self.coefficients), self.limits.numpy())
+
+
+def _parameter(value: TensorData, transform: Transform | None = None) -> gpflow.Parameter:
+    return gpflow.Parameter(value, transform=transform, dtype=gpflow.default_float())
 
 
 @dataclass(frozen=True)

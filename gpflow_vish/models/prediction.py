@@ -1,16 +1,18 @@
-"""Means and variances at any number of points, in bounded memory and with nothing to compile."""
+"""Means and variances at any number of points, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from gpflow.base import TensorType
 
 from gpflow_vish.arrays import Array, concatenate, total, transpose
-from gpflow_vish.checks import RowError
+from gpflow_vish.data.batch import check_matrix, counting_rows_from
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
+from gpflow_vish.models import device
 from gpflow_vish.models.sums import cpu_batch_size
 from gpflow_vish.parallel import parallel_map
 
@@ -24,6 +26,7 @@ class Predictor:
     mean: np.ndarray  # [M, P]
     root: np.ndarray | None = None  # Upper triangular R [1 or P, M, M]; the covariance is R^T R.
     prior: tuple[np.ndarray, np.ndarray] | None = None  # Variances of terms [T] and features [M].
+    width: int | None = None  # The number of columns that X must have.
 
     @classmethod
     def of(
@@ -37,41 +40,78 @@ class Predictor:
             stddevs[:, None] * np.asarray(q_mu),
             None if q_sqrt is None else np.tril(q_sqrt).transpose(0, 2, 1) * stddevs,
             None if variances is None else (variances.numpy(), stddevs**2),
+            width,
         )
 
     def __call__(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
         """The mean [N, P] of f at X [N, D] and, if asked for, its variance [N, P]."""
-        size = cpu_batch_size(self.feature_map.num_features)
+        check_matrix(X)
+        if self.width not in (None, np.shape(X)[1]):
+            raise ValueError(f"X has {np.shape(X)[1]} columns, but the model has {self.width}.")
+        M = self.feature_map.num_features
+        gpu = device.gpu_for(len(X), M)
+        if gpu is None:
+            size, function = cpu_batch_size(M), partial(self.marginals, with_variance=with_variance)
+        else:
+            parameters = device.place(gpu, self.parameters(with_variance))
+            size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, parameters)
+        results = tuple(np.empty((len(X), self.mean.shape[1])) for _ in range(1 + with_variance))
 
-        def predict(start: int) -> tuple[np.ndarray, ...]:
-            try:
-                return self.marginals(np.asarray(X[start : start + size], float), with_variance)
-            except RowError as error:
-                raise RowError(error.problem, start + error.row) from None
+        def fill(start: int) -> None:
+            rows = slice(start, start + size)
+            with counting_rows_from(start):
+                parts = function(np.asarray(X[rows], float))
+            for result, part in zip(results, parts, strict=False):
+                result[rows] = part
 
-        results = parallel_map(predict, range(0, max(len(X), 1), size))
-        return tuple(np.concatenate(parts) for parts in zip(*results, strict=True))
+        for _ in parallel_map(fill, range(0, len(X), size)):
+            pass
+        return results
 
-    def marginals(self, X: Array, with_variance: bool = True) -> tuple[Array, ...]:
-        """The same for one batch, which is a float64 NumPy array or tensor."""
-        features, amplitudes = self.feature_map(X, self.scales)
-        mean = transpose(self.mean.T @ features)
+    def marginals(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
+        """The same for one float64 batch, in the calling thread."""
+        results = marginals(self.feature_map, self.scales, X, *self.parameters(with_variance))
+        return results[: 1 + with_variance]
+
+    def parameters(self, with_variance: bool = True) -> tuple[np.ndarray | None, ...]:
+        """The arguments that the function `marginals` takes after X."""
         if not with_variance:
-            return (mean,)
-        variance = 0 * mean
-        if self.root is not None:
-            parts = [sum(_squared_blocks(root, features))[None] for root in self.root]
-            variance += transpose(concatenate(parts))
-        if self.prior is not None:
-            terms, captured = (variances[None] for variances in self.prior)
-            variance += transpose(abs(terms @ amplitudes**2 - captured @ features**2))
-        return mean, variance
+            return self.mean, None, None, None
+        return self.mean, self.root, *(self.prior or (None, None))
+
+    def _on_gpu(self, gpu: str, parameters: Sequence[Array], X: np.ndarray) -> list[np.ndarray]:
+        padded = device.pad(X, device.gpu_batch_size(self.feature_map.num_features))
+        results = device.run(gpu, marginals, self.feature_map, self.scales, padded, *parameters)
+        return [result[: len(X)] for result in results]
 
 
-def _squared_blocks(upper: np.ndarray, features: Array) -> Iterator[Array]:
+def marginals(
+    feature_map: FeatureMap,
+    scales: Array,
+    X: Array,
+    coefficients: Array,
+    root: Array | None,
+    term_variances: Array | None,
+    feature_variances: Array | None,
+) -> tuple[Array, Array]:
+    """Means and variances [N, P] for one batch, on NumPy arrays or on tensors."""
+    features, amplitudes = feature_map(X, scales)
+    mean = transpose(transpose(coefficients) @ features)
+    variance = 0 * mean
+    if root is not None:
+        parts = [sum(_squared_blocks(root[k], features))[None] for k in range(root.shape[0])]
+        variance += transpose(concatenate(parts))
+    if term_variances is not None:
+        prior = term_variances[None] @ amplitudes**2
+        variance += transpose(abs(prior - feature_variances[None] @ features**2))
+    return mean, variance
+
+
+def _squared_blocks(upper: Array, features: Array) -> Iterator[Array]:
     """Parts [N] of the squared length of `upper @ features`, skipping most of the zero triangle."""
-    size = max(-(-len(upper) // 6), 64)
-    for start in range(0, len(upper), size):
+    M = upper.shape[0]
+    size = max(-(-M // 6), 64)
+    for start in range(0, M, size):
         block = upper[start : start + size, start:] @ features[start:]
         block *= block
         yield total(block, 0)

@@ -8,6 +8,7 @@ import numpy as np
 from gpflow_vish.arrays import Array, total, transpose
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.feature_map import FeatureMap
+from gpflow_vish.models import device
 
 MAX_FEATURES = 12_000
 """The most features in a pass. Each M x M matrix then takes 1.2 GB."""
@@ -49,15 +50,31 @@ def weighted_products(
 
 
 def batch_sums(feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
-    counted = batch.weights[batch.weights > 0]
-    products = weighted_products(feature_map, scales, *batch)
-    return Sums(*products, np.log(counted).sum(), np.float64(len(counted)))
+    return Sums(*weighted_products(feature_map, scales, *batch), *_counts(batch.weights))
+
+
+def _gpu_batch_sums(gpu: str, feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
+    size = device.gpu_batch_size(feature_map.num_features)
+    X, Y = device.pad(batch.X, size), device.pad(batch.Y, size)
+    weights = device.pad(batch.weights, size, "constant")  # Rows of weight 0 add nothing.
+    products = device.run(gpu, weighted_products, feature_map, scales, X, Y, weights)
+    return Sums._make([*products, *_counts(batch.weights)])
+
+
+def _counts(weights: np.ndarray) -> tuple[np.float64, np.float64]:
+    counted = weights[weights > 0]
+    return np.log(counted).sum(), np.float64(len(counted))
 
 
 def accumulate(
     rows: Rows, feature_map: FeatureMap, scales: np.ndarray, progress: bool = False
 ) -> Sums:
-    """Read `rows` once, in bounded memory."""
-    check_num_features(feature_map.num_features)
-    summand = partial(batch_sums, feature_map, scales)
-    return Sums(*rows.sum(summand, cpu_batch_size(feature_map.num_features), progress))
+    """Read `rows` once, in bounded memory: on the GPU if there is one, or else with BLAS."""
+    M = feature_map.num_features
+    check_num_features(M)
+    gpu = device.gpu_for(rows.num_rows, M)
+    if gpu is None:
+        summand, size = partial(batch_sums, feature_map, scales), cpu_batch_size(M)
+    else:
+        summand, size = partial(_gpu_batch_sums, gpu, feature_map, scales), device.gpu_batch_size(M)
+    return Sums(*rows.sum(summand, size, progress))

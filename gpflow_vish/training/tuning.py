@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from gpflow_vish.checks import check_integer
 from gpflow_vish.models import CollapsedGPR
+from gpflow_vish.models.summary import undone_on_error
 from gpflow_vish.parallel import progress_bar
 
 
@@ -32,9 +33,8 @@ def fit(
     """
     check_integer("sample_size", sample_size, 1)
     check_integer("max_steps", max_steps, 1)
-    modules = [model.mean_function, *(term.projection for term in model.expansion.terms)]
-    per_row = [parameter for module in modules for parameter in module.trainable_parameters]
-    with _undone_on_error(model):
+    per_row = [p for module in model.row_modules() for p in module.trainable_parameters]
+    with undone_on_error(model.trainable_variables):
         if model.rows is not None and per_row:
             sample = model.rows.sample(sample_size, np.random.default_rng(seed))
             pilot = CollapsedGPR(
@@ -42,7 +42,7 @@ def fit(
                 model.kernel,
                 model.inducing_variable,
                 mean_function=model.mean_function,
-                noise_variance=model.noise_function or model.noise_level.numpy(),
+                noise_variance=model.noise_function or 1.0,
                 progress=False,
             )
             pilot.likelihood = model.likelihood
@@ -89,14 +89,3 @@ def _frozen(parameters: Sequence[gpflow.Parameter]) -> Iterator[None]:
         yield
     finally:
         gpflow.set_trainable(parameters, True)
-
-
-@contextmanager
-def _undone_on_error(model: gpflow.Module) -> Iterator[None]:
-    saved = [(variable, variable.numpy()) for variable in model.trainable_variables]
-    try:
-        yield
-    except BaseException:
-        for variable, value in saved:
-            variable.assign(value)
-        raise
