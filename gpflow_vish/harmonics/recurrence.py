@@ -47,21 +47,21 @@ class Recurrence:
         # The table holds a row of ones, the T amplitudes, then the live lanes of each step.
         step_starts = 1 + len(dims) + np.cumsum([0, 0] + [len(a) for a, _ in self._steps])
         rows = np.where(degree == 0, 1 + sphere[coordinate], step_starts[degree] + lane)
-        slot = np.arange(len(harmonic)) - np.searchsorted(harmonic, harmonic)
-        factors = np.zeros((slot.max() + 1, harmonic[-1] + 1), np.int32)  # [slots, M]
+        # Slots count back from each harmonic's last factor, and unused ones point at the ones.
+        slot = np.arange(len(harmonic)) - np.searchsorted(harmonic, harmonic, side="right")
+        self.num_harmonics = int(harmonic[-1]) + 1
+        factors = np.zeros((-slot.min(), self.num_harmonics), np.int32)  # [slots, M]
         factors[slot, harmonic] = rows
-        self._shared_products, self._factors = _share_products(factors, step_starts[-1])
-
-    @property
-    def num_harmonics(self) -> int:
-        return self._factors.shape[1]
+        self._first_factors, self._stages = _share_prefixes(factors)
 
     def __call__(self, points: Array, amplitudes: Array) -> Array:
         """The harmonics [M, N] at unit `points` [C, N], times `amplitudes` [T, N], in float64."""
         table = self._table(points, amplitudes)
-        for pairs in self._shared_products:
-            table = concatenate([table, _multiply_rows(table, pairs)])
-        return _multiply_rows(table, self._factors)
+        values = take(table, self._first_factors)
+        for prefixes, rows in self._stages:
+            values = take(values, prefixes)
+            values *= take(table, rows)
+        return values
 
     def _table(self, points: Array, amplitudes: Array) -> Array:
         z = take(points, self._coordinates)  # [lanes, N]
@@ -78,33 +78,19 @@ class Recurrence:
         return concatenate(blocks)
 
 
-def _multiply_rows(table: Array, factors: np.ndarray) -> Array:
-    values = take(table, factors[0])
-    for rows in factors[1:]:
-        values *= take(table, rows)
-    return values
-
-
-def _share_products(factors: np.ndarray, table_size: int) -> tuple[list[np.ndarray], np.ndarray]:
+def _share_prefixes(factors: np.ndarray) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
     """
-    Cut `factors` [slots, M] to two slots, by adding products of two rows to the table.
+    Plan the products of `factors` [slots, M] so that each distinct prefix is computed once.
 
-    Many harmonics share each product, so this saves passes over [M, N], in the gradient above all.
-    Returns the pairs [2, K] that each round adds, and the factors that remain.
+    Prefixes are far fewer than harmonics, so only the last stage makes a pass over [M, N].
+    Returns the first factors, then for each stage the prefixes to extend and their next factors.
     """
-    rounds = []
-    while len(factors) > 2:
-        is_long = factors[2] > 0  # Row 0 of the table is the ones that pad short harmonics.
-        factors = np.pad(factors, [(0, len(factors) % 2), (0, 0)])
-        left, right = factors[0::2].copy(), factors[1::2]
-        merged = is_long & (right > 0)
-        keys = left[merged].astype(np.int64) * table_size + right[merged]
-        pairs, position = np.unique(keys, return_inverse=True)
-        rounds.append(np.array(np.divmod(pairs, table_size), np.int32))
-        left[merged] = table_size + position
-        left[:2, ~is_long] = factors[:2, ~is_long]
-        factors, table_size = left, table_size + len(pairs)
-    return rounds, factors
+    stages = []
+    while len(factors) > 1:
+        prefixes, position = np.unique(factors[:-1], axis=1, return_inverse=True)
+        stages.append((position.ravel().astype(np.int32), factors[-1]))
+        factors = prefixes
+    return factors[0], stages[::-1]
 
 
 def _list_factors(indices: Sequence[np.ndarray], starts: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ class SphericalHarmonicFeatures(gpflow.inducing_variables.InducingVariables):
         for latent in latents:
             self.expansion(latent)  # Refuses harmonics that the kernel does not have.
         # With active_dims alone, X may have any number of further columns.
-        widths = [t.input_dim for t in chain(*terms) if repr(t.active_dims) == repr(slice(None))]
+        widths = [t.input_dim for t in chain(*terms) if t.reads_all_columns]
         self._input_dim = widths[0] if widths else None
 
     @property

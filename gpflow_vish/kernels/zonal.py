@@ -15,6 +15,10 @@ from gpflow_vish.harmonics.indices import MAX_DEGREE, highest_degree, num_harmon
 from gpflow_vish.harmonics.zonal import log_multiplicities, zonal_polynomials
 from gpflow_vish.projections import Projection, Sphere, Spheres
 
+_UNSLICED_HINT = (
+    " Code that calls kernel.K directly skips active_dims: give it a GroupSum of the terms."
+)
+
 
 def default_degree(ambient_dim: int) -> int:
     """About as many features as a large SVGP has points, and degree 2 wherever it is affordable."""
@@ -44,7 +48,7 @@ class ZonalKernel(gpflow.kernels.Kernel):
     :param inputs: "euclidean"; "sphere" for unit vectors; or "latlon" for latitude and longitude
         in degrees, which ordinary columns may follow.
     :param weights: the initial factor of each ordinary column: an inverse lengthscale.
-    :param bias: the initial value of the coordinate appended to Euclidean inputs.
+    :param bias: the initial value of the extra coordinate of Euclidean inputs.
     :param radial_power: p. With 1 predictions extrapolate linearly, and with 0 they level off.
     """
 
@@ -79,6 +83,11 @@ class ZonalKernel(gpflow.kernels.Kernel):
     @property
     def ambient_dim(self) -> int:
         return self.projection.ambient_dim
+
+    @property
+    def reads_all_columns(self) -> bool:
+        """Whether the kernel has no `active_dims`."""
+        return isinstance(self.active_dims, slice) and self.active_dims == slice(None)
 
     @property
     def is_truncated(self) -> bool:
@@ -169,6 +178,7 @@ class ZonalKernel(gpflow.kernels.Kernel):
 
     def _check_width(self, width: int | None) -> None:
         if width not in (None, self.input_dim):
+            hint = "" if self.reads_all_columns else _UNSLICED_HINT
             raise ValueError(
-                f"The kernel has input_dim={self.input_dim}, but X gives it {width} columns."
+                f"The kernel has input_dim={self.input_dim}, but X gives it {width} columns.{hint}"
             )
