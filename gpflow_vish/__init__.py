@@ -1,6 +1,6 @@
 """Sparse Gaussian processes with spherical harmonic features, for GPflow."""
 
-from gpflow_vish import data, harmonics, kernels, models, sphere, training
+from gpflow_vish import data, harmonics, kernels, likelihoods, models, sphere, training
 from gpflow_vish.inference import SphericalHarmonicFeatures, sample_posterior, sample_prior
 from gpflow_vish.persistence import load, save
 
@@ -9,6 +9,7 @@ __all__ = [
     "data",
     "harmonics",
     "kernels",
+    "likelihoods",
     "load",
     "models",
     "sample_posterior",

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from gpflow_vish.models.sums import Sums
 
-ROUNDING = 1e-13
+ROUNDING = 1e-12
 """The share by which a precision's diagonal grows, to outweigh the rounding errors of the sums."""
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpflow_vish import kernels
 from gpflow_vish.inference import SphericalHarmonicFeatures
-from gpflow_vish.models import CollapsedGPR, HarmonicNoise, Sums
+from gpflow_vish.likelihoods import Softmax
+from gpflow_vish.models import CollapsedGPR, ExactGPR, HarmonicNoise, Sums
 from gpflow_vish.persistence.kinds import Fields, Kind, kind, named
 from gpflow_vish.projections import Projection
 
@@ -58,6 +59,8 @@ OWN_KINDS = named(
     "vish",
     Kind(CollapsedGPR, _describe_collapsed, _build_collapsed),
     Kind(SphericalHarmonicFeatures, _describe_features, _build_features),
+    kind(ExactGPR, "data kernel likelihood"),
+    kind(Softmax, "num_classes"),
     kind(HarmonicNoise, "kernel coefficients limits", "coefficients limits level"),
     kind(Projection, "input_dim inputs", "weights bias"),
     kind(kernels.GroupSum, "kernels", "active_dims"),

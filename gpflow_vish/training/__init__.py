@@ -1,5 +1,20 @@
 """Functions that tune models, and that choose them from the data."""
 
+from gpflow_vish.training.fitted import Fitted
+from gpflow_vish.training.generalised import fit_classification, fit_counts
+from gpflow_vish.training.natural import fit_natural
+from gpflow_vish.training.regression import add_rows, fit_regression
+from gpflow_vish.training.selection import fit_noise, select_harmonics
 from gpflow_vish.training.tuning import fit
 
-__all__ = ["fit"]
+__all__ = [
+    "Fitted",
+    "add_rows",
+    "fit",
+    "fit_classification",
+    "fit_counts",
+    "fit_natural",
+    "fit_noise",
+    "fit_regression",
+    "select_harmonics",
+]

@@ -1,0 +1,102 @@
+"""What the regressor and the classifier share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gpflow_vish.checks import check_finite
+from gpflow_vish.data import map_rows
+from gpflow_vish.data.batch import counting_rows_from
+from gpflow_vish.estimators.validation import is_stream, validate
+from gpflow_vish.training import Fitted
+from gpflow_vish.training.report import describe
+
+
+class VISHEstimator(BaseEstimator):
+    num_features: int | None
+    inputs: str
+    random_state: Any
+    progress: bool
+
+    fitted_: Fitted
+    n_features_in_: int
+
+    @property
+    def model_(self) -> gpflow.models.GPModel:
+        """The GPflow model. It takes the scaled inputs `fitted_.inputs(X)`."""
+        check_is_fitted(self)
+        return self.fitted_.model
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each input's share of the variation in the predictions, found by shuffling it."""
+        check_is_fitted(self)
+        return self.fitted_.relevance
+
+    def summary(self) -> str:
+        """What the fit chose, and which inputs matter."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        return describe(self.fitted_, list(names))
+
+    def get_state(self) -> dict[str, Any]:
+        """The estimator as plain values, arrays and a GPflow model, for `vish.save`."""
+        learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        if "fitted_" in learned:
+            learned["fitted_"] = self.fitted_.get_state()
+        return {"parameters": self.get_params(), "learned": learned}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        estimator = cls(**state["parameters"])
+        vars(estimator).update(state["learned"])
+        if "fitted_" in state["learned"]:
+            estimator.fitted_ = Fitted.from_state(state["learned"]["fitted_"])
+        return estimator
+
+    def _options(self) -> dict[str, Any]:
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        return {
+            "num_features": self.num_features,
+            "inputs": self.inputs,
+            "seed": seed,
+            "progress": self.progress,
+        }
+
+    def _blank(self) -> Self:
+        """Fits are made on a blank copy, so that one that fails leaves this estimator as it was."""
+        return type(self)(**self.get_params())
+
+    def _adopt(self, blank: Self, fitted: Fitted) -> Self:
+        fitted.marginals  # noqa: B018 (computed now, so that the first prediction is quick too)
+        blank.fitted_, blank.n_features_in_ = fitted, len(fitted.relevance)
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | vars(blank)
+        return self
+
+    def _map(self, function: Callable[[np.ndarray], Any], X: Any) -> Any:
+        """`function` of the rows of a table, a Dask collection or a stream."""
+        X = X if is_stream(X) else validate(self, X, reset=False)
+        return map_rows(partial(_in_blocks, function, self.n_features_in_), X)
+
+
+def _in_blocks(function: Callable[[np.ndarray], Any], width: int, X: np.ndarray) -> Any:
+    """Scaled inputs are wider than X, so only a block of them exists at a time."""
+    if X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} columns, but the estimator was fitted on {width}.")
+    check_finite("X", X)
+    size = 2**20 // width
+    if len(X) <= size:
+        return function(X)
+    results = []
+    for start in range(0, len(X), size):
+        with counting_rows_from(start):
+            results.append(function(X[start : start + size]))
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)

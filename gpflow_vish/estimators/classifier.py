@@ -1,0 +1,121 @@
+"""The classifier."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtr
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from gpflow_vish.checks import check_finite
+from gpflow_vish.data import as_rows, is_dask
+from gpflow_vish.estimators.base import VISHEstimator
+from gpflow_vish.estimators.validation import as_array, is_stream, stream_rows, validate
+from gpflow_vish.likelihoods import softmax_probabilities
+from gpflow_vish.training import fit_classification
+from gpflow_vish.training.fitted import Marginals
+
+
+class VISHClassifier(ClassifierMixin, VISHEstimator):
+    """
+    A Gaussian process classifier that makes the same choices as `VISHRegressor`, in the same way.
+
+    Two classes get a probit likelihood, and more get a softmax. The parameters are the regressor's.
+    """
+
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        num_features: int | None = None,
+        *,
+        inputs: str = "euclidean",
+        random_state: Any = 0,
+        progress: bool = True,
+    ) -> None:
+        self.num_features = num_features
+        self.inputs = inputs
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to arrays, data frames or Dask collections, or to a re-iterable X of (X, y) batches."""
+        blank = self._blank()
+        if is_stream(X):
+            if iter(X) is X:
+                raise ValueError("The classifier reads its rows several times: pass a re-iterable.")
+            classes = reduce(np.union1d, (_classes(batch[1]) for batch in X))
+            rows = stream_rows(_Encoded(X, classes), y, sample_weight)
+        else:
+            X, y = validate(blank, X, y, reset=True)
+            classes, codes = _encode_dask(y) if is_dask(y) else _encode(y)
+            rows = as_rows((X, codes, as_array(sample_weight)))
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]!r}, and at least two are needed.")
+        blank.classes_ = classes
+        return self._adopt(blank, fit_classification(rows, len(classes), **self._options()))
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability [N, classes] of each class, in the order of `classes_`."""
+        check_is_fitted(self)
+        return self._map(partial(_probabilities, self.fitted_.marginals), X)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class."""
+        check_is_fitted(self)
+        return self._map(partial(_labels, self.fitted_.marginals, self.classes_), X)
+
+
+def _probabilities(marginals: Marginals, X: np.ndarray) -> np.ndarray:
+    mean, stddev = marginals(X)
+    if mean.shape[1] > 1:
+        return softmax_probabilities(mean, stddev)
+    # GPflow's probit allows for one wrong label in a thousand.
+    return 1e-3 + (1 - 2e-3) * ndtr([-1, 1] * mean / np.hypot(1, stddev))
+
+
+def _labels(marginals: Marginals, classes: np.ndarray, X: np.ndarray) -> np.ndarray:
+    return classes[np.argmax(_probabilities(marginals, X), axis=1)]
+
+
+def _classes(labels: Any) -> np.ndarray:
+    labels = np.ravel(labels)
+    if labels.dtype.kind == "f":
+        check_finite("y", labels)
+    elif labels.dtype == object:
+        missing = [
+            label is None or isinstance(label, float) and np.isnan(label) for label in labels
+        ]
+        if any(missing):
+            raise ValueError(f"y has no label at row {missing.index(True)}.")
+    check_classification_targets(labels)
+    return np.unique(labels)
+
+
+def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    y = column_or_1d(y, warn=True)
+    classes = _classes(y)
+    return classes, np.searchsorted(classes, y)
+
+
+def _encode_dask(y: Any) -> tuple[np.ndarray, Any]:
+    labels = y.to_dask_array() if hasattr(y, "to_dask_array") else y
+    classes = _classes(labels.map_blocks(np.unique, chunks=(np.nan,), dtype=labels.dtype).compute())
+    return classes, labels.map_blocks(partial(np.searchsorted, classes), dtype=int)
+
+
+@dataclass
+class _Encoded:
+    """A stream with positions in `classes` in place of its labels."""
+
+    batches: Iterable[Any]
+    classes: np.ndarray
+
+    def __iter__(self) -> Iterator[tuple]:
+        for X, labels, *weights in self.batches:
+            yield X, np.searchsorted(self.classes, np.ravel(labels)), *weights

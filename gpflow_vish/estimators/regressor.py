@@ -1,0 +1,187 @@
+"""The regressor."""
+
+from functools import partial
+from typing import Any, Self
+
+import gpflow
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from gpflow_vish.checks import check_finite, check_integer
+from gpflow_vish.data import Rows, as_rows
+from gpflow_vish.data.batch import as_numbers
+from gpflow_vish.estimators.base import VISHEstimator
+from gpflow_vish.estimators.validation import as_array, is_stream, stream_rows, validate
+from gpflow_vish.models import ExactGPR
+from gpflow_vish.training import add_rows, fit_counts, fit_regression
+from gpflow_vish.training.fitted import Marginals
+
+_FITS = {"gaussian": fit_regression, "poisson": fit_counts}
+_MAX_LOG_RATE = 40.0
+_REFIT_ROWS = 100_000
+
+
+class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
+    """
+    A Gaussian process that scales the data and chooses its own features and noise model.
+
+    :param num_features: the most features to use: fewer are faster, and more are more accurate.
+        The default follows the number of rows.
+    :param likelihood: "gaussian", or "poisson" for counts.
+    :param inputs: "euclidean"; "latlon" if the first two columns are latitude and longitude in
+        degrees; or "sphere" if the first columns are a unit vector. Ordinary columns may follow.
+    :param random_state: seeds the choice of rows on which the search runs.
+    :param progress: whether work that takes more than two seconds shows a progress bar.
+    """
+
+    def __init__(
+        self,
+        num_features: int | None = None,
+        *,
+        likelihood: str = "gaussian",
+        inputs: str = "euclidean",
+        random_state: Any = 0,
+        progress: bool = True,
+    ) -> None:
+        self.num_features = num_features
+        self.likelihood = likelihood
+        self.inputs = inputs
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """
+        Fit to arrays, data frames or Dask collections, or to a re-iterable X of (X, y) batches.
+
+        :param sample_weight: relative precisions. A row of weight 2 has half the noise variance.
+        """
+        if self.likelihood not in _FITS:
+            raise ValueError(f"likelihood must be one of {list(_FITS)}, not {self.likelihood!r}.")
+        blank = self._blank()
+        rows = blank._rows(X, y, sample_weight, reset=True)
+        fitted = _FITS[self.likelihood](rows, **self._options())
+        blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
+        if isinstance(fitted.model, ExactGPR):  # `partial_fit` starts afresh from these rows.
+            blank.rows_ = tuple(rows.sample(rows.num_rows, np.random.default_rng(0)))
+        return self._adopt(blank, fitted)
+
+    @available_if(lambda self: self.likelihood == "gaussian")
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """
+        Add rows. If they are refused or the call is interrupted, the estimator stays as it was.
+
+        While there are few enough rows for an exact GP, every choice is made afresh. The first
+        call that passes that size fixes the choices, so its rows should be typical of all.
+        """
+        if not hasattr(self, "fitted_"):
+            return self.fit(X, y, sample_weight)
+        rows = self._rows(X, y, sample_weight, reset=False)
+        widths = self.n_features_in_, len(self.fitted_.targets.mean)
+        if rows.widths() != widths:
+            raise ValueError(
+                f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
+            )
+        if not isinstance(self.model_, ExactGPR):
+            self.fitted_ = add_rows(self.fitted_, rows)
+            return self
+        blank = self._blank()
+        vars(blank).update(vars(self))
+        # Rows past the size of this sample do not affect the choices, and are only added.
+        new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
+        if new.num_rows < (rows.num_rows or 0):
+            fitted = add_rows(fit_regression(rows, **self._options()), self.rows_)
+        else:
+            blank.rows_ = tuple(map(np.concatenate, zip(self.rows_, new, strict=True)))
+            fitted = fit_regression(blank.rows_, **self._options())
+        if not isinstance(fitted.model, ExactGPR):
+            del blank.rows_
+        return self._adopt(blank, fitted)
+
+    def predict(
+        self, X: Any, return_std: bool = False, return_cov: bool = False, with_noise: bool = True
+    ) -> Any:
+        """
+        The mean and, if asked for, the standard deviation or the covariance.
+
+        A Dask collection gives lazy Dask arrays, and a stream of batches gives an iterator.
+
+        :param with_noise: whether the spread is that of a new observation, or of the mean alone.
+        """
+        check_is_fitted(self)
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both.")
+        marginals, has_counts = self.fitted_.marginals, self._has_counts
+        moments = partial(_moments, marginals, has_counts, self.is_column_, with_noise, return_std)
+        if not return_cov:
+            return self._map(moments, X)
+        X = self._in_memory(X)
+        mean, covariance = moments(X), self.fitted_.covariance(X, with_noise)
+        if has_counts:
+            rate = mean.ravel()
+            covariance = np.outer(rate, rate) * np.expm1(
+                np.minimum(covariance[..., 0], _MAX_LOG_RATE)
+            )
+            covariance = (covariance + np.diag(rate * with_noise))[..., None]
+        return mean, covariance if covariance.shape[-1] > 1 else covariance[..., 0]
+
+    def sample_y(
+        self, X: Any, n_samples: int = 1, random_state: Any = 0, with_noise: bool = True
+    ) -> np.ndarray:
+        """Joint draws [N, n_samples], or [N, P, n_samples] for several targets."""
+        check_is_fitted(self)
+        check_integer("n_samples", n_samples, 1)
+        rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+        draws = self.fitted_.draw(self._in_memory(X), n_samples, with_noise, rng)
+        if self._has_counts:
+            offset = 0 if with_noise else self.fitted_.log_rate_noise / 2
+            rates = np.exp(np.minimum(draws + offset, _MAX_LOG_RATE))
+            draws = rng.poisson(rates).astype(float) if with_noise else rates
+        return draws if draws.shape[1] > 1 else draws[:, 0]
+
+    @property
+    def _has_counts(self) -> bool:
+        return isinstance(self.model_.likelihood, gpflow.likelihoods.Poisson)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows:
+        if is_stream(X):
+            return stream_rows(X, y, sample_weight)
+        return as_rows((*validate(self, X, y, reset=reset), as_array(sample_weight)))
+
+    def _in_memory(self, X: Any) -> np.ndarray:
+        X = as_numbers("X", validate(self, X, reset=False))
+        check_finite("X", X)
+        return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.likelihood == "poisson"
+        tags.target_tags.multi_output = self.likelihood != "poisson"
+        return tags
+
+
+def _moments(
+    marginals: Marginals,
+    has_counts: bool,
+    is_column: bool,
+    with_noise: bool,
+    with_std: bool,
+    X: np.ndarray,
+) -> Any:
+    if has_counts:
+        results = _count_moments(marginals, X, with_noise)
+    else:
+        results = marginals(X, with_noise) if with_std else (marginals.mean(X),)
+    mean, *stddev = (result if is_column else result[:, 0] for result in results)
+    return (mean, *stddev) if with_std else mean
+
+
+def _count_moments(marginals: Marginals, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, ...]:
+    """The mean and standard deviation of a count, or of its expectation, if the rate is log-normal."""
+    log_rate, stddev = marginals(X)
+    noise = marginals.noise_level
+    mean = np.exp(np.minimum(log_rate + (stddev**2 + noise) / 2, _MAX_LOG_RATE))
+    relative = np.expm1(np.minimum(stddev**2 + noise * with_noise, _MAX_LOG_RATE))
+    return mean, np.sqrt(mean * with_noise + mean**2 * relative)

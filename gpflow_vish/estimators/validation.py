@@ -1,0 +1,68 @@
+"""scikit-learn's input checks, extended to streams and Dask, with errors that name the place."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from gpflow_vish.data import Rows, as_rows, is_dask
+
+
+def is_stream(X: Any) -> bool:
+    """Whether X is a source of batches, rather than one table."""
+    if isinstance(X, list | tuple):
+        return any(np.ndim(b[0] if isinstance(b, tuple) and b else b) == 2 for b in X[:1])
+    is_table = hasattr(X, "shape") or hasattr(X, "__array__") or issparse(X)
+    return isinstance(X, Iterable) and not (is_table or isinstance(X, str | dict))
+
+
+def as_array(values: Any) -> Any:
+    return values if values is None or is_dask(values) else np.asarray(values)
+
+
+def validate(estimator: BaseEstimator, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
+    """`validate_data`. Values are neither converted nor checked until they are read, in batches."""
+    _check_columns(estimator, X, reset)
+    if is_dask(X):
+        header = X.head(0) if hasattr(X, "columns") else X
+        validate_data(estimator, header, reset=reset, skip_check_array=True)
+        return X if isinstance(y, str) else (X, y)
+    if isinstance(y, str):
+        return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+    checks = {"ensure_all_finite": False}
+    targets = checks | {"ensure_2d": False, "dtype": None}
+    return validate_data(estimator, X, y, reset=reset, validate_separately=(checks, targets))
+
+
+def _check_columns(estimator: BaseEstimator, X: Any, reset: bool) -> None:
+    if not hasattr(X, "columns"):
+        return
+    names = list(X.columns)
+    for name, dtype in zip(names, X.dtypes, strict=True):
+        kind = getattr(dtype, "kind", "f")
+        if kind not in "biuf" and not (kind == "O" and _holds_numbers(X[name])):
+            raise ValueError(
+                f"Column {name!r} of X has type {dtype}, and is not numeric. Encode it as numbers."
+            )
+    fitted = [] if reset else list(getattr(estimator, "feature_names_in_", []))
+    if names != fitted and sorted(map(str, names)) == sorted(fitted):
+        place = next(i for i, name in enumerate(names) if name != fitted[i])
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Column {place} is {names[place]!r}, but was {fitted[place]!r}."
+        )
+
+
+def _holds_numbers(column: Any) -> bool:
+    return not is_dask(column) and all(isinstance(value, Real) for value in column)
+
+
+def stream_rows(batches: Any, y: Any, sample_weight: Any) -> Rows:
+    if y is not None or sample_weight is not None:
+        raise ValueError("A stream's batches hold y and the weights, so pass only the stream.")
+    return as_rows(batches)

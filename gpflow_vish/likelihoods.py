@@ -1,0 +1,66 @@
+"""A softmax likelihood whose expectations are deterministic, as safeguarded steps require."""
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow.base import MeanAndVariance, TensorType
+from scipy.linalg import hadamard
+from scipy.special import softmax
+
+from gpflow_vish.checks import check_integer
+
+
+def _rule(num_classes: int) -> np.ndarray:
+    """Equally weighted points [S, L] that stand for a standard normal."""
+    signs = hadamard(2 ** int(np.ceil(np.log2(max(num_classes, 8)))))[:, :num_classes]
+    return np.concatenate([signs, -signs])
+
+
+def softmax_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
+    """The probability [N, L] of each class, in NumPy."""
+    points = _rule(mean.shape[1])
+    return sum(softmax(mean + stddev * point, axis=1) for point in points) / len(points)
+
+
+class Softmax(gpflow.likelihoods.Likelihood):
+    """
+    `gpflow.likelihoods.Softmax` with a fixed rule in place of fresh random draws.
+
+    The rule's points are the rows of a Hadamard matrix and their negatives. It is exact for
+    polynomials of degree 3, and has 16 points for up to eight classes.
+    """
+
+    def __init__(self, num_classes: int) -> None:
+        super().__init__(input_dim=None, latent_dim=num_classes, observation_dim=1)
+        self.num_classes = check_integer("num_classes", num_classes, 2)
+        self._points = _rule(num_classes)
+
+    def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
+        chosen = tf.one_hot(tf.cast(Y[..., 0], tf.int32), self.num_classes, dtype=F.dtype)
+        return tf.reduce_sum(chosen * F, -1) - tf.reduce_logsumexp(F, -1)
+
+    def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:
+        return tf.nn.softmax(F)
+
+    def _variational_expectations(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
+    ) -> tf.Tensor:
+        return tf.reduce_mean(self._log_prob(X, self._nodes(Fmu, Fvar), Y), 0)
+
+    def _predict_log_density(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
+    ) -> tf.Tensor:
+        log_probs = self._log_prob(X, self._nodes(Fmu, Fvar), Y)
+        return tf.reduce_logsumexp(log_probs, 0) - np.log(len(self._points))
+
+    def _predict_mean_and_var(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType
+    ) -> MeanAndVariance:
+        mean = tf.reduce_mean(tf.nn.softmax(self._nodes(Fmu, Fvar)), 0)
+        return mean, mean * (1 - mean)
+
+    def _nodes(self, Fmu: TensorType, Fvar: TensorType) -> tf.Tensor:
+        """Latent values [S, batch..., L]."""
+        Fmu = tf.convert_to_tensor(Fmu)
+        points = self._points.reshape(-1, *[1] * (Fmu.shape.rank - 1), self.num_classes)
+        return Fmu + tf.sqrt(Fvar) * points

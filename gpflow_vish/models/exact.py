@@ -1,0 +1,123 @@
+"""Exact regression, for tables with fewer rows than a good set of features would have."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow.base import InputData, MeanAndVariance
+from gpflow.conditionals.util import base_conditional_with_lm
+from gpflow.utilities import assert_params_false
+from scipy.linalg import cholesky, lapack, solve_triangular
+
+from gpflow_vish.data.batch import as_batch
+from gpflow_vish.kernels import ChordalMatern32
+from gpflow_vish.parallel import parallel_map
+
+
+class Chordal(NamedTuple):
+    """`ChordalMatern32` in NumPy. On a small table, tracing it would take longer than the fit."""
+
+    scales: np.ndarray  # The factors of (1, x), or all ones for unit vectors.
+    lengthscale: float
+    variance: float
+
+    def project(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points [N, d] and radii [N]."""
+        lifted = (
+            np.column_stack([np.ones((len(X), len(self.scales) - X.shape[1])), X]) * self.scales
+        )
+        radii = np.linalg.norm(lifted, axis=1)
+        return lifted / radii[:, None], radii
+
+    def covariance(self, X: np.ndarray, X2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """K [N, N2], and K / (1 + s) for the scaled distance s, of which its gradients are made."""
+        (z, r), (z2, r2) = self.project(X), self.project(X2)
+        distance = np.sqrt(abs(1 - z @ z2.T) * (6 / self.lengthscale**2))
+        decay = np.exp(-distance)
+        decay *= self.variance * r[:, None]
+        decay *= r2
+        distance += 1
+        return distance * decay, decay
+
+
+def invert(covariance: np.ndarray) -> tuple[np.ndarray, float]:
+    """The inverse of a positive definite matrix, and its log determinant."""
+    factor = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+    log_det = 2 * np.log(factor.diagonal()).sum()
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse, log_det
+
+
+def add_noise(covariance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Add `noise` [N] to the diagonal in place, with enough besides to outweigh rounding."""
+    np.fill_diagonal(covariance, covariance.diagonal() * (1 + 1e-11) + noise)
+    return covariance
+
+
+@dataclass(frozen=True)
+class ExactPredictor:
+    """A snapshot of an `ExactGPR`, which is called like a `Predictor`."""
+
+    kernel: Chordal
+    X: np.ndarray
+    coefficients: np.ndarray  # (K + noise)^-1 Y [N, P]
+    whitening: np.ndarray  # The inverse of the Cholesky factor of K + noise.
+
+    def __call__(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
+        def predict(start: int) -> tuple[np.ndarray, ...]:
+            rows = X[start : start + 256]
+            cross, _ = self.kernel.covariance(rows, self.X)
+            mean = cross @ self.coefficients
+            if not with_variance:
+                return (mean,)
+            explained = np.sum((cross @ self.whitening.T) ** 2, axis=1)
+            prior = self.kernel.variance * self.kernel.project(rows)[1] ** 2
+            return mean, 0 * mean + np.maximum(prior - explained, 0)[:, None]
+
+        results = parallel_map(predict, range(0, max(len(X), 1), 256))
+        return tuple(map(np.concatenate, zip(*results, strict=True)))
+
+
+class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixin):
+    """`gpflow.models.GPR` with weighted rows: `data` is `(X, Y)` or `(X, Y, weights)`."""
+
+    def __init__(
+        self, data: Any, kernel: ChordalMatern32, likelihood: gpflow.likelihoods.Gaussian
+    ) -> None:
+        batch = as_batch(*data)
+        super().__init__(kernel, likelihood, num_latent_gps=batch.Y.shape[1])
+        self.data = tuple(tf.constant(array) for array in batch)
+
+    def maximum_log_likelihood_objective(self) -> tf.Tensor:
+        Y = self.data[1]
+        return tf.reduce_sum(gpflow.logdensities.multivariate_normal(Y, 0 * Y, self._factor()))
+
+    def predict_f(
+        self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
+    ) -> MeanAndVariance:
+        assert_params_false(self.predict_f, full_output_cov=full_output_cov)
+        X, Y, _ = self.data
+        prior = self.kernel(Xnew, full_cov=full_cov)
+        return base_conditional_with_lm(
+            self.kernel(X, Xnew), self._factor(), prior, Y, full_cov=full_cov
+        )
+
+    def predictor(self) -> ExactPredictor:
+        """A snapshot of the posterior: the fastest way to marginals."""
+        X, Y = (array.numpy() for array in self.data[:2])
+        values = (self.kernel.lengthscales.numpy(), self.kernel.variance.numpy())
+        kernel = Chordal(self.kernel.projection.scales().numpy(), *values)
+        covariance = add_noise(kernel.covariance(X, X)[0], self._row_noise().numpy())
+        whitening = solve_triangular(cholesky(covariance, lower=True), np.eye(len(X)), lower=True)
+        return ExactPredictor(kernel, X, whitening.T @ (whitening @ Y), whitening)
+
+    def _row_noise(self) -> tf.Tensor:
+        X, _, weights = self.data
+        return (self.likelihood.variance_at(X) / weights)[:, 0]
+
+    def _factor(self) -> tf.Tensor:
+        return tf.linalg.cholesky(self.kernel(self.data[0]) + tf.linalg.diag(self._row_noise()))

@@ -1,0 +1,66 @@
+"""Smooth monotone maps that give skewed and heavy-tailed columns a bell shape."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+_LEVELS = np.linspace(0.005, 0.995, 100)
+_SOFT_LIMIT = 5.0
+"""Beyond this many standard deviations a column grows only logarithmically."""
+
+
+class Warps(NamedTuple):
+    """For each column u = (x - centre) / width, then asinh(u) if it is bent, then standardised."""
+
+    centre: np.ndarray
+    width: np.ndarray
+    is_bent: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def fit(cls, X: np.ndarray) -> Self:
+        quantiles = np.quantile(X, _LEVELS, axis=0).T
+        shapes = np.reshape([_choose(*pair) for pair in zip(quantiles, X.T, strict=True)], (-1, 3))
+        centre, width, is_bent = shapes.T
+        unscaled = cls(centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
+        bent = unscaled._bend(X)
+        trimmed = np.clip(bent, *np.quantile(bent, [0.01, 0.99], axis=0))
+        spread = _first_positive(trimmed.std(axis=0), bent.std(axis=0), 1.0)
+        # Many outliers would inflate even the trimmed spread, and squeeze the bulk together.
+        core = _first_positive(np.subtract(*np.quantile(bent, [0.9, 0.1], axis=0)), np.inf)
+        mean = np.where(core < spread, np.median(bent, axis=0), trimmed.mean(axis=0))
+        return cls(centre, width, is_bent > 0, mean, np.minimum(spread, core))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        scaled = (self._bend(X) - self.mean) / self.spread
+        is_far = abs(scaled) > _SOFT_LIMIT
+        far = scaled[is_far]
+        scaled[is_far] = np.copysign(_SOFT_LIMIT + np.log1p(abs(far) - _SOFT_LIMIT), far)
+        return scaled
+
+    def _bend(self, X: np.ndarray) -> np.ndarray:
+        shifted = np.clip((X - self.centre) / self.width, -1e100, 1e100)
+        return np.arcsinh(shifted, out=shifted, where=self.is_bent)
+
+
+def _choose(quantiles: np.ndarray, column: np.ndarray) -> tuple[float, float, bool]:
+    """The bend whose quantiles look most normal, or none if the column is near enough already."""
+    median = quantiles[len(quantiles) // 2]
+    ranges = quantiles[75] - quantiles[24], np.ptp(quantiles), np.ptp(column), abs(median), 1.0
+    scale = float(_first_positive(*ranges))
+    if len(np.unique(quantiles)) < 10:
+        return median, scale, False
+    grid = np.meshgrid(quantiles[[0, 10, 50, 89, -1]], scale * 2.0 ** np.arange(-4, 3))
+    centres, widths = (values.reshape(-1, 1) for values in grid)
+    shapes = np.vstack([(quantiles - median) / scale, np.arcsinh((quantiles - centres) / widths)])
+    misfit = 1 - np.corrcoef(ndtri(_LEVELS), shapes)[0, 1:]
+    best = np.argmin(misfit[1:])
+    if misfit[0] < max(0.03, 2 * misfit[1 + best]):  # A uniform column has a misfit of 0.02.
+        return median, scale, False
+    return centres[best, 0], widths[best, 0], True
+
+
+def _first_positive(*options: np.ndarray | float) -> np.ndarray:
+    return np.select([np.greater(option, 0) for option in options], options)

@@ -1,0 +1,94 @@
+"""The columns, and the combinations of columns, along which the target changes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpflow_vish.data import ArrayRows, Batch
+from gpflow_vish.models import Predictor
+from gpflow_vish.models.sums import accumulate
+from gpflow_vish.search.candidates import MAX_COLUMN_DEGREE, new_group
+from gpflow_vish.search.groups import Group, feature_map
+from gpflow_vish.search.growth import Search, schedule
+from gpflow_vish.search.objectives import LeastSquares
+from gpflow_vish.search.spectrum import condition, tune
+
+_MAX_DIRECTIONS = 16
+_PILOT_FEATURES = 300
+
+
+def relevance(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    """The variance [D] that `function` owes to each column, found by shuffling that column."""
+    variants = np.tile(X, (X.shape[1] + 1, 1, 1))
+    for column in range(X.shape[1]):
+        variants[column + 1, :, column] = np.roll(X[:, column], 1)
+    values = function(variants.reshape(-1, X.shape[1])).reshape(len(variants), -1)
+    return np.mean((values[1:] - values[0]) ** 2, axis=1) / 2
+
+
+def find_directions(rows: Batch) -> np.ndarray:
+    """
+    A linear map [D, K] to coordinates in which one sphere fits the rows well.
+
+    A small model is fitted, space is stretched where its gradient varies, and this is repeated.
+    The coordinates come least relevant first, and their variances add up to 1.
+    """
+    rows = rows.rows(slice(20_000))
+    basis = _candidates(rows)
+    spreads, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.X @ basis, rowvar=False, bias=True)))
+    spreads, axes = spreads[spreads > 1e-8], axes[:, spreads > 1e-8]
+    if len(spreads) < 2:
+        return np.zeros((rows.X.shape[1], 0))
+    whitening = basis @ axes / np.sqrt(spreads + 1e-3)
+    white = rows._replace(X=rows.X @ whitening)
+    stretch = np.diag((spreads + 1e-3) ** 0.15)
+    for _ in range(3):
+        stretch = _normalised(stretch, white.X)
+        slopes = _slopes(_pilot(white._replace(X=white.X @ stretch)), white.X[:1000], stretch)
+        strengths, axes = np.linalg.eigh(slopes.T @ slopes)
+        stretch = axes * (abs(strengths) / max(strengths[-1], 1e-300) + 1e-4) ** 0.35
+    return whitening @ _normalised(stretch, white.X)
+
+
+def direction_group(X: np.ndarray, first: int, count: int = 1) -> Group:
+    """The group of the columns from `first` on, which `find_directions` made."""
+    spreads = X[:5000, first:].std(axis=0) + 1e-12
+    limits = np.full(X.shape[1], MAX_COLUMN_DEGREE)
+    costs = 1 + np.log(spreads.max() / spreads) / 1.5
+    return new_group(tuple(range(first, X.shape[1])), limits, count, 1.2, costs)
+
+
+def _candidates(rows: Batch) -> np.ndarray:
+    """All columns or, on a wide table, the most relevant and the direction of the mean slope."""
+    identity = np.eye(rows.X.shape[1])
+    if len(identity) <= _MAX_DIRECTIONS:
+        return identity
+    search = Search(LeastSquares(), rows, rows.rows(slice(0)), len(identity))
+    search.run(schedule(150), 150, lambda: None)
+    fit, X = search.best(), rows.X[:256]
+    shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)
+    ranked = np.argsort(-shares)[: _MAX_DIRECTIONS - 1]
+    ranked = ranked[shares[ranked] > 10 * fit.noise / rows.num_rows]
+    slope = np.linalg.lstsq(rows.X, fit.predictor(rows.X, False)[0][:, :1], rcond=1e-3)[0]
+    return np.hstack([identity[:, ranked], slope / (np.linalg.norm(slope) + 1e-12)])
+
+
+def _normalised(stretch: np.ndarray, X: np.ndarray) -> np.ndarray:
+    spreads = (X @ stretch).std(axis=0)
+    return stretch[:, np.argsort(spreads)] / np.linalg.norm(spreads)
+
+
+def _pilot(rows: Batch) -> Predictor:
+    groups = [direction_group(rows.X, 0, min(_PILOT_FEATURES, rows.num_rows))]
+    sums = [accumulate(ArrayRows(*rows), *feature_map(groups))]
+    groups, noise = tune(groups, sums, 0.5, LeastSquares.noise_limits, steps=3)
+    return condition(groups, sums, noise).predictor
+
+
+def _slopes(predictor: Predictor, X: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    """Gradients [N * P, K], less their mean: the linear term already takes care of that."""
+    moved = (X + 1e-4 * np.eye(X.shape[1] + 1, X.shape[1], -1)[:, None]) @ stretch
+    (values,) = predictor(moved.reshape(-1, X.shape[1]), with_variance=False)
+    values = values.reshape(len(moved), len(X), -1)
+    slopes = values[1:] - values[0]
+    return (slopes - slopes.mean(axis=1, keepdims=True)).reshape(X.shape[1], -1).T

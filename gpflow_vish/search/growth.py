@@ -1,0 +1,143 @@
+"""The search itself: offer harmonics and groups, keep the best, tune, and repeat with more room."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpflow_vish.data import ArrayRows, Batch
+from gpflow_vish.models import Sums
+from gpflow_vish.models.sums import accumulate
+from gpflow_vish.search.candidates import degree_limits, widen
+from gpflow_vish.search.groups import (
+    Group,
+    feature_map,
+    linear_group,
+    prior_variances,
+    split_by_group,
+)
+from gpflow_vish.search.objectives import Objective
+from gpflow_vish.search.proposals import Proposer
+from gpflow_vish.search.selection import select
+from gpflow_vish.search.spectrum import Fit, condition, revive, tune
+
+_GROWTH = 1.6
+_MIN_GAIN = 1.3
+_MAX_OFFER = 2.3
+"""The most features on offer in a round, as a multiple of the number that it may keep."""
+
+
+def schedule(num_features: int, min_rounds: int = 3) -> list[int]:
+    """The room for features in each round."""
+    rounds = max(int(np.log(num_features / 30) / np.log(_GROWTH)) + 1, min_rounds)
+    sizes = num_features / _GROWTH ** np.arange(rounds)[::-1]
+    return np.maximum(sizes, min(num_features, 20)).astype(int).tolist()
+
+
+class Search:
+    """
+    A sum of groups that grows a round at a time.
+
+    :param rows: training rows in random order. Early rounds read only the first of them.
+    :param held_out: rows that only judge each round.
+    :param num_columns: how many columns, from the first, may form groups.
+    :param seeds: groups that are offered in every round, beside the linear one.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        rows: Batch,
+        held_out: Batch,
+        num_columns: int,
+        seeds: Sequence[Group] = (),
+    ) -> None:
+        self.objective, self.rows, self.held_out = objective, rows, held_out
+        self._limits = degree_limits(rows.X)
+        self._propose = Proposer(self._limits, num_columns)
+        self._seeds = [linear_group(num_columns), *seeds]
+        self._fits: list[Fit] = []
+
+    @property
+    def latest(self) -> Fit | None:
+        return self._fits[-1] if self._fits else None
+
+    def best(self) -> Fit:
+        """The latest fit that the held-out rows do not show to be worse than another."""
+        if self.held_out.num_rows < 2:
+            return self._fits[-1]
+        losses = np.array([self.objective.losses(self.held_out, f.predictor) for f in self._fits])
+        excess = losses - losses[np.argmin(losses.mean(axis=1))]
+        is_good = excess.mean(axis=1) <= standard_error(excess)
+        return self._fits[np.flatnonzero(is_good)[-1]]
+
+    def run(self, sizes: Sequence[int], final_size: int, on_round: Callable[[], object]) -> None:
+        """One round for each of `sizes`, on all the rows once that reaches `final_size`."""
+        for size in sizes:
+            num_rows = max(20_000, int(self.rows.num_rows * np.sqrt(size / final_size)))
+            self._fits.append(self._round(self.rows.rows(slice(num_rows)), size))
+            on_round()
+
+    def _round(self, rows: Batch, size: int) -> Fit:
+        fit, limits = self.latest, self.objective.noise_limits
+        problems = self.objective.linearise(rows, fit and fit.predictor)
+        groups = self._offer(_residual(problems, fit), size)
+        features = feature_map(groups)
+        sums = [accumulate(ArrayRows(*problem), *features) for problem in problems]
+
+        noise = fit.noise if fit else float(np.clip(1, *limits))
+        groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=1)
+        kept = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
+        sums = [_subset(problem, kept) for problem in sums]
+        groups, noise = tune(_keep(groups, kept), sums, noise, limits, steps=2)
+        return condition(groups, sums, noise)
+
+    def _offer(self, residual: Batch, size: int) -> list[Group]:
+        groups = {_key(g): g for g in self._seeds} | {
+            _key(g): g for g in (self.latest.groups if self.latest else [])
+        }
+        new = self._propose(
+            list(groups.values()), residual, int(np.clip(size // 3, 30, 80)), max(size // 2, 100)
+        )
+        seeds = {_key(seed) for seed in self._seeds}
+        room = max(_MAX_OFFER * size, 200) - sum(len(group.indices) for group in new)
+        for reach in (3.0, 2.0, 1.0):
+            offered = [
+                widen(
+                    g, self._limits, int(reach * max(len(g.indices), (key in seeds) * size / 7)) + 6
+                )
+                for key, g in groups.items()
+            ]
+            if sum(len(group.indices) for group in offered) <= room:
+                break
+        return offered + new
+
+
+def standard_error(values: np.ndarray) -> np.ndarray:
+    """Of the mean over the last axis."""
+    return values.std(axis=-1) / np.sqrt(values.shape[-1])
+
+
+def _key(group: Group) -> tuple:
+    return group.columns, group.is_linear, group.inputs
+
+
+def _residual(problems: Sequence[Batch], fit: Fit | None) -> Batch:
+    """What is left to explain, as one regression problem on the last third of the rows."""
+    rows = slice(-max(problems[0].num_rows // 3, 8000), None)
+    X = problems[0].X[rows]
+    Y = np.hstack([problem.Y[rows] for problem in problems])
+    weights = np.hstack([problem.weights[rows] for problem in problems])
+    shared = weights.mean(axis=1, keepdims=True)
+    mean = fit.predictor(X, with_variance=False)[0] if fit else Y.mean(axis=0)
+    return Batch(X, (Y - mean) * weights / shared, shared)
+
+
+def _subset(sums: Sums, kept: np.ndarray) -> Sums:
+    return sums._replace(gram=sums.gram[np.ix_(kept, kept)], cross=sums.cross[kept])
+
+
+def _keep(groups: Sequence[Group], kept: np.ndarray) -> list[Group]:
+    masks = split_by_group(np.isin(np.arange(len(prior_variances(groups))), kept), groups)
+    pairs = zip(groups, masks, strict=True)
+    return [replace(group, indices=group.indices[mask]) for group, mask in pairs if mask.any()]

@@ -1,0 +1,33 @@
+"""The posterior of the features' coefficients, by LAPACK, for loops that cannot wait for a graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, lapack
+
+from gpflow_vish.models.bound import ROUNDING
+from gpflow_vish.models.sums import Sums
+
+
+class Solution(NamedTuple):
+    """A Gaussian over coefficients that are scaled to unit prior variance."""
+
+    mean: np.ndarray  # [M, P]
+    root: np.ndarray  # Upper triangular R [M, M]; the covariance is R^T R.
+
+
+def natural_parameters(
+    sums: Sums, stddevs: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The precision [M, M], and the precision times the mean [M, P]."""
+    precision = sums.gram * (stddevs / noise)
+    precision *= stddevs[:, None]
+    np.fill_diagonal(precision, precision.diagonal() * (1 + ROUNDING) + 1)
+    return precision, sums.cross * (stddevs / noise)[:, None]
+
+
+def solve(precision: np.ndarray, shift: np.ndarray) -> Solution:
+    # Factorising back to front makes the inverse of the factor upper triangular.
+    factor = cholesky(precision[::-1, ::-1].T, lower=True, check_finite=False)
+    root = np.ascontiguousarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0][::-1, ::-1])
+    return Solution(np.einsum("ji,jp->ip", root, np.einsum("ij,jp->ip", root, shift)), root)

@@ -1,0 +1,80 @@
+"""How the noise varies with the inputs, and how wide the intervals must be."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpflow_vish.data import Batch
+from gpflow_vish.models import HarmonicNoise
+from gpflow_vish.models.noise import NoiseProfile
+from gpflow_vish.search.groups import Group, as_kernel, prior_variances
+from gpflow_vish.search.growth import Search, schedule, standard_error
+from gpflow_vish.search.objectives import LogVariance
+from gpflow_vish.search.spectrum import Fit
+
+_COVERAGE_LIMITS = (0.935, 0.97)
+
+
+class NoiseFit(NamedTuple):
+    groups: list[Group]
+    profile: NoiseProfile
+
+    def as_function(self, level: float) -> HarmonicNoise:
+        stddevs = np.sqrt(prior_variances(self.groups))[:, None]
+        coefficients = self.profile.log_factor.mean / stddevs
+        return HarmonicNoise(as_kernel(self.groups), coefficients, self.profile.limits, level)
+
+
+def search_noise(
+    squares: Batch, held_out: Batch, num_features: int, num_columns: int, seeds: Sequence[Group]
+) -> NoiseFit | None:
+    """A profile for rows whose targets are squared residuals, if held-out rows confirm it."""
+    level = squares.Y.mean()
+    if held_out.num_rows < 30 or level < 1e-12:
+        return None
+    squares, held_out = (Batch(X, Y / level, np.ones_like(Y)) for X, Y, _ in (squares, held_out))
+    search = Search(LogVariance(), squares, held_out, num_columns, seeds)
+    sizes = schedule(num_features, min_rounds=4)
+    search.run(sizes[:2], num_features, lambda: None)
+    if _confidence(search.best(), squares, held_out) < 0:
+        return None
+    search.run(sizes[2:], num_features, lambda: None)
+    fit = search.best()
+    return (
+        NoiseFit(fit.groups, _profile(fit, squares))
+        if _confidence(fit, squares, held_out) > 1.5
+        else None
+    )
+
+
+def _profile(fit: Fit, rows: Batch) -> NoiseProfile:
+    """An underestimate costs far more than an overestimate, so the lower limit is the tighter."""
+    (values,) = fit.predictor(rows.X[:20_000], with_variance=False)
+    return NoiseProfile(fit.predictor, np.clip(np.quantile(values, [0.02, 0.999]), -10, 10))
+
+
+def _confidence(fit: Fit, rows: Batch, held_out: Batch) -> float:
+    """The z-score of the held-out gain in log density over a constant variance."""
+    ratios = _profile(fit, rows)(held_out.X)
+    scaled = held_out.Y / ratios
+    # Each side has its best level, and the cap keeps one wild residual from deciding.
+    constant, varying = (
+        np.log(values.mean() + 1e-300) + np.minimum(values / (values.mean() + 1e-300), 10)
+        for values in (held_out.Y, scaled)
+    )
+    gains = (constant - varying - np.log(ratios))[:, 0]
+    return gains.mean() / (standard_error(gains) + 1e-12)
+
+
+def calibration(errors: np.ndarray) -> np.ndarray:
+    """
+    The factor [P] for predictive standard deviations, from standardised held-out errors [N, P].
+
+    It is the most likely one among those at which 95% intervals cover about 95% of the errors.
+    """
+    if len(errors) < 30:
+        return np.ones(errors.shape[1])
+    limits = np.quantile(abs(errors), _COVERAGE_LIMITS, axis=0) / ndtri(0.975)
+    return np.maximum(np.clip(np.sqrt(np.mean(errors**2, axis=0)), *limits), 0.01)

@@ -1,0 +1,81 @@
+"""What the search optimises. Each objective becomes weighted regression around the present fit."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import gpflow
+import numpy as np
+
+from gpflow_vish.data import Batch
+from gpflow_vish.models import Predictor
+from gpflow_vish.models.sites import Sites, expected_sites
+from gpflow_vish.search.spectrum import NoiseLimits
+
+MIN_NOISE = 2e-6
+"""The least noise variance of a standardised target. GPflow's likelihood allows 1e-6."""
+
+
+class Objective(ABC):
+    noise_limits: NoiseLimits = (MIN_NOISE, np.inf)
+
+    @abstractmethod
+    def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
+        """Regression problems whose solutions, side by side, improve on `predictor`."""
+
+    @abstractmethod
+    def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        """The loss [N] of each held-out row."""
+
+
+class LeastSquares(Objective):
+    def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
+        return [batch]
+
+    def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        (mean,) = predictor(batch.X, with_variance=False)
+        return np.sum(batch.weights * (batch.Y - mean) ** 2, axis=1)
+
+
+class LogVariance(Objective):
+    """Fisher scoring for the log of a variance, from squared residuals whose mean is 1."""
+
+    noise_limits = (1.0, np.inf)
+
+    def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
+        log_variance = 0.0 if predictor is None else self._predict(batch, predictor)
+        # The cap stops one wild residual from throwing the step.
+        ratio = np.minimum(batch.Y * np.exp(-log_variance), 40)
+        return [batch._replace(Y=log_variance + ratio - 1)]
+
+    def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        log_variance = self._predict(batch, predictor)
+        return (log_variance + batch.Y * np.exp(-log_variance))[:, 0] / 2
+
+    def _predict(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        return np.clip(predictor(batch.X, with_variance=False)[0], -10, 10)
+
+
+@dataclass
+class Variational(Objective):
+    """Natural-gradient steps for a GPflow likelihood, from latent values `start` [L]."""
+
+    likelihood: gpflow.likelihoods.Likelihood
+    start: np.ndarray
+    noise_limits: NoiseLimits = (1.0, 1.0)
+
+    def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
+        if predictor is None:
+            mean = np.tile(self.start, (batch.num_rows, 1))
+            variance = np.full_like(mean, 0.1)
+        else:
+            mean, variance = predictor(batch.X)
+        _, slope, curvature = expected_sites(self.likelihood, batch, mean, np.minimum(variance, 4))
+        # Nothing checks these steps, so they are kept short. Latent functions that compete for
+        # one row would all move at once, and overshoot twofold.
+        curvature = np.maximum(curvature * min(len(self.start), 2), abs(slope) / 4)
+        return Sites(_, slope, curvature).problems(batch, mean)
+
+    def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        (mean,) = predictor(batch.X, with_variance=False)
+        sites = expected_sites(self.likelihood, batch, mean, np.full_like(mean, 1e-2))
+        return -sites.values * batch.weights[:, 0]

@@ -1,0 +1,140 @@
+"""The result of an automatic fit: a GPflow model, and the way to it from the user's own units."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import gpflow
+import numpy as np
+
+from gpflow_vish.models import CollapsedGPR, HarmonicNoise, Predictor
+from gpflow_vish.models.exact import ExactGPR
+from gpflow_vish.preprocessing import InputScaler, TargetScaler
+from gpflow_vish.preprocessing.warps import Warps
+
+MAX_JOINT_ROWS = 20_000
+
+
+def in_float64() -> AbstractContextManager:
+    """Automatic fits are ill-conditioned in float32, whatever GPflow's default is."""
+    return gpflow.config.as_context(gpflow.config.Config(float=np.float64))
+
+
+class Marginals(NamedTuple):
+    """The part of a fit that predicts. It holds only NumPy arrays, so it can go to a cluster."""
+
+    inputs: InputScaler
+    targets: TargetScaler
+    predictor: Callable[..., tuple[np.ndarray, ...]]
+    noise_level: float
+    noise_profile: Callable[[np.ndarray], np.ndarray] | None
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        """The mean [N, L] of the latent function."""
+        (mean,) = self.predictor(self.inputs(X), with_variance=False)
+        return self.targets.mean + self.targets.spread * mean
+
+    def __call__(self, X: np.ndarray, with_noise: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation [N, L] of the latent function."""
+        scaled = self.inputs(X)
+        mean, variance = self.predictor(scaled)
+        stddev = np.sqrt(variance + self.independent_variance(scaled, with_noise))
+        return self.targets.mean + self.targets.spread * mean, self.targets.spread * stddev
+
+    def independent_variance(self, scaled: np.ndarray, with_noise: bool) -> np.ndarray:
+        """
+        The noise, and an allowance for rows outside the range of the training rows [N, 1].
+
+        Harmonics were kept for what they add inside that range, so outside they are overconfident.
+        """
+        variance = self.inputs.excess(scaled) * isinstance(self.predictor, Predictor) / 4
+        if with_noise:
+            variance += self.noise_level * (self.noise_profile(scaled) if self.noise_profile else 1)
+        return variance
+
+
+@dataclass
+class Fitted:
+    """
+    :param model: the GPflow model, which takes `inputs(X)` and predicts `targets`' scaled values.
+    :param relevance: each input's share of the variation in the model's mean.
+    :param log_rate_noise: for counts, the variance of the noise on the log rate.
+    """
+
+    model: gpflow.models.GPModel
+    inputs: InputScaler
+    targets: TargetScaler
+    relevance: np.ndarray
+    log_rate_noise: float = 0.0
+
+    @cached_property
+    def marginals(self) -> Marginals:
+        """A snapshot of the model, which predicts in the user's units."""
+        width = self.inputs.num_columns + self.inputs.directions.shape[1]
+        model, profile, level = self.model, None, self.log_rate_noise
+        with in_float64():
+            if isinstance(model, CollapsedGPR | ExactGPR):
+                predictor, level = model.predictor(), model.likelihood.variance
+            else:
+                expansion = model.inducing_variable.expansion(model.kernel)
+                predictor = Predictor.of(expansion, width, model.q_mu, model.q_sqrt)
+            if isinstance(level, HarmonicNoise):
+                level, profile = level.level, level.profile(width)
+        return Marginals(self.inputs, self.targets, predictor, float(np.asarray(level)), profile)
+
+    def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
+        """The covariance [N, N, L] of the latent function."""
+        if len(X) > MAX_JOINT_ROWS:
+            raise ValueError(
+                f"A covariance between {len(X):,} rows is too large: the limit is "
+                f"{MAX_JOINT_ROWS:,}. Ask for standard deviations instead."
+            )
+        scaled = self.inputs(X)
+        with in_float64():
+            shared = self.model.predict_f(scaled, full_cov=True)[1][0].numpy()
+        extra = self.marginals.independent_variance(scaled, with_noise)[:, 0]
+        np.fill_diagonal(shared, shared.diagonal() + extra)
+        return shared[..., None] * self.targets.spread**2
+
+    def draw(
+        self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Joint draws [N, L, count] of the latent function."""
+        marginals, scaled = self.marginals, self.inputs(X)
+        shape = (len(self.targets.spread), count)
+        if isinstance(marginals.predictor, Predictor):
+            # A draw is a draw of the coefficients, so the cost is linear in the rows.
+            root = marginals.predictor.root[0]
+            coefficients = root.T @ rng.normal(size=(len(root), np.prod(shape)))
+            (errors,) = replace(marginals.predictor, mean=coefficients)(scaled, with_variance=False)
+        else:
+            values, axes = np.linalg.eigh(
+                self.covariance(X, False)[..., 0] / self.targets.spread[0] ** 2
+            )
+            errors = axes * np.sqrt(abs(values)) @ rng.normal(size=(len(X), np.prod(shape)))
+        errors += np.sqrt(marginals.independent_variance(scaled, with_noise)) * rng.normal(
+            size=errors.shape
+        )
+        return (
+            marginals.mean(X)[..., None] + errors.reshape(-1, *shape) * self.targets.spread[:, None]
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        """Plain values, arrays and the model."""
+        return {
+            "model": self.model,
+            "inputs": self.inputs._asdict() | {"warps": self.inputs.warps._asdict()},
+            "targets": self.targets._asdict(),
+            "relevance": self.relevance,
+            "log_rate_noise": self.log_rate_noise,
+        }
+
+    def __reduce__(self) -> tuple:
+        return self.from_state, (self.get_state(),)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        inputs = InputScaler(**state["inputs"] | {"warps": Warps(**state["inputs"]["warps"])})
+        return cls(**state | {"inputs": inputs, "targets": TargetScaler(**state["targets"])})

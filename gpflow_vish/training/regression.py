@@ -1,0 +1,181 @@
+"""Regression with every choice made from the training rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gpflow
+import numpy as np
+
+from gpflow_vish.data import Batch, as_rows
+from gpflow_vish.kernels import ChordalMatern32
+from gpflow_vish.models import CollapsedGPR
+from gpflow_vish.models.exact import ExactGPR
+from gpflow_vish.models.sums import accumulate
+from gpflow_vish.parallel import progress_bar
+from gpflow_vish.preprocessing import TargetScaler
+from gpflow_vish.search.candidates import sphere_group
+from gpflow_vish.search.exact import leave_one_out, tune_exact
+from gpflow_vish.search.groups import Group, as_kernel, feature_map
+from gpflow_vish.search.growth import schedule
+from gpflow_vish.search.noise import NoiseFit, calibration, search_noise
+from gpflow_vish.search.objectives import LeastSquares
+from gpflow_vish.search.outliers import find_fences
+from gpflow_vish.search.spectrum import Fit, condition, tune
+from gpflow_vish.training.fitted import Fitted, in_float64
+from gpflow_vish.training.preparation import (
+    MAX_AUTOMATIC_FEATURES,
+    SMALL_TABLE,
+    Seed,
+    Table,
+    draw_sample,
+    fit_inputs,
+    scale,
+)
+
+_EXACT_ROWS = 1500
+
+
+def fit_regression(
+    data: Any,
+    *,
+    num_features: int | None = None,
+    inputs: str = "euclidean",
+    seed: Seed = 0,
+    progress: bool = True,
+) -> Fitted:
+    """
+    Scale the data, choose groups, harmonics and a noise model on a sample, then read all rows once.
+
+    A table with no more rows than it would need features gets an exact GP.
+
+    :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
+    :param num_features: the most features to use. The default follows the number of rows.
+    :param inputs: "euclidean"; or "latlon" or "sphere" if the first columns are a location.
+    """
+    rows, sample = draw_sample(data, num_features, seed)
+    scaler = fit_inputs(data, sample, inputs)
+    fences = find_fences(sample._replace(X=scaler(sample.X[:20_000])))
+    table = Table(rows, sample, scaler, TargetScaler.fit(sample, fences))
+    exact_rows = SMALL_TABLE if table.is_only_a_sphere else _EXACT_ROWS
+    with in_float64():
+        if table.num_rows <= min(exact_rows, num_features or exact_rows):
+            return _fit_exact(table)
+        if table.is_only_a_sphere:
+            return _fit_sphere(table, num_features, progress)
+        table = table.with_directions(lambda Y: Y)
+        return _fit_groups(table, num_features or table.default_features(), progress)
+
+
+def add_rows(fitted: Fitted, data: Any) -> Fitted:
+    """Add rows to the model of a fit with features. Every choice that the fit made stays."""
+    rows = as_rows(data)
+    columns = fitted.inputs(rows.sample(100_000, np.random.default_rng(0)).X)
+    seen = np.vstack([fitted.inputs.limits, columns[:, : fitted.inputs.num_columns]])
+    inputs = fitted.inputs._replace(limits=np.stack([seen.min(axis=0), seen.max(axis=0)]))
+    with in_float64():
+        fitted.model.partial_fit(rows.map(partial(scale, inputs, fitted.targets)))
+    return replace(fitted, inputs=inputs)
+
+
+def _fit_groups(table: Table, num_features: int, progress: bool) -> Fitted:
+    search = table.search(LeastSquares(), num_features)
+    rows, held_out = search.rows, search.held_out
+    sizes = schedule(num_features)
+    with progress_bar("Choosing features", len(sizes), "rounds", progress) as bar:
+        search.run(sizes[:-1], num_features, bar.update)
+        noise = _noise_of(search.best(), table, num_features)
+        search.rows, search.held_out = _weighted(rows, noise), _weighted(held_out, noise)
+        search.run(sizes[-1:], num_features, bar.update)
+    fit = search.best()
+    return _finish(table, fit.groups, fit.noise, noise, progress)
+
+
+def _fit_sphere(table: Table, num_features: int | None, progress: bool) -> Fitted:
+    """Whole degrees are orthogonal on the whole sphere, so there is nothing to choose among."""
+    count = num_features or min(2 * table.default_features(), MAX_AUTOMATIC_FEATURES)
+    groups = [sphere_group(tuple(range(table.inputs.sphere_dim)), count)]
+    return _finish(table, groups, 0.3, None, progress)
+
+
+def _noise_of(fit: Fit, table: Table, num_features: int) -> NoiseFit | None:
+    """The noise model for the residuals of a fit that gave every row the same noise."""
+    rows, held_out = table.split()
+
+    def squares(batch: Batch, sign: int) -> Batch:
+        mean, variance = fit.predictor(batch.X)
+        leverage = variance * batch.weights / fit.noise
+        values = batch.weights * (batch.Y - mean) ** 2 / np.maximum(1 + sign * leverage, 0.1)
+        return batch._replace(
+            Y=np.mean(values / (values.mean(axis=0) + 1e-300), axis=1, keepdims=True)
+        )
+
+    size = int(np.clip(num_features // 4, 20, 200))
+    return search_noise(
+        squares(rows, -1), squares(held_out, 1), size, table.inputs.num_columns, table.seeds()
+    )
+
+
+def _weighted(rows: Batch, noise: NoiseFit | None) -> Batch:
+    return rows if noise is None else noise.profile.reweight(rows)
+
+
+def _finish(
+    table: Table, groups: list[Group], level: float, noise: NoiseFit | None, progress: bool
+) -> Fitted:
+    """Read all rows, tune the spectra on their sums, and calibrate on the held-out rows."""
+    rows = table.rows if noise is None else table.rows.map(noise.profile.reweight)
+    sums = accumulate(rows, *feature_map(groups), progress)
+    groups, level = tune(groups, [sums], level, LeastSquares.noise_limits, steps=3)
+    predictor = condition(groups, [sums], level).predictor
+
+    held_out = _weighted(table.split()[1], noise)
+    mean, variance = predictor(held_out.X)
+    residual_variance = np.maximum(
+        level / held_out.weights - variance, 1e-3 * level / held_out.weights
+    )
+    factor = calibration((held_out.Y - mean) / np.sqrt(residual_variance))
+
+    model = CollapsedGPR(
+        table.sample.rows(slice(1)),
+        as_kernel(groups),
+        noise_variance=level if noise is None else noise.as_function(level),
+        progress=progress,
+    )
+    model.set_sums(sums._replace(cross=sums.cross / factor, squares=sums.squares / factor**2))
+    return _fitted(table, model, factor, predictor)
+
+
+def _fit_exact(table: Table) -> Fitted:
+    rows, on_sphere = table.sample, table.is_only_a_sphere
+    fit = tune_exact(rows, on_sphere)
+    residuals, variance = leave_one_out(fit, rows)
+    squares = rows._replace(Y=np.mean(residuals**2 / variance, axis=1, keepdims=True))
+    train, held_out = (
+        squares.rows(slice(rows.num_rows // 3, None)),
+        squares.rows(slice(rows.num_rows // 3)),
+    )
+    noise = search_noise(train, held_out, 20, table.inputs.num_columns, table.seeds())
+    if noise is not None:
+        fit = tune_exact(_weighted(rows, noise), on_sphere, fit)
+        residuals, variance = leave_one_out(fit, _weighted(rows, noise))
+    factor = calibration(residuals / np.sqrt(variance))
+
+    (scales, lengthscale, prior_variance), level = fit
+    kernel = ChordalMatern32(
+        rows.X.shape[1],
+        lengthscales=lengthscale,
+        variance=prior_variance,
+        inputs="sphere" if on_sphere else "euclidean",
+        weights=1.0 if on_sphere else scales[1:],
+    )
+    likelihood = gpflow.likelihoods.Gaussian(level if noise is None else noise.as_function(level))
+    model = ExactGPR(rows._replace(Y=rows.Y / factor), kernel, likelihood)
+    return _fitted(table, model, factor, model.predictor())
+
+
+def _fitted(table: Table, model: Any, factor: np.ndarray, predictor: Callable) -> Fitted:
+    """Scaling the targets down by `factor` has widened the intervals, and left the means alone."""
+    targets = table.targets._replace(spread=table.targets.spread * factor)
+    return Fitted(model, table.inputs, targets, table.relevance(predictor))

@@ -1,0 +1,60 @@
+"""Features and noise models chosen from the data, for a kernel that you have built yourself."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+
+from gpflow_vish.checks import check_integer, check_positive
+from gpflow_vish.data import ArrayRows, Batch, as_rows
+from gpflow_vish.inference import SphericalHarmonicFeatures
+from gpflow_vish.models import HarmonicNoise
+from gpflow_vish.models.sums import accumulate
+from gpflow_vish.search.noise import search_noise
+from gpflow_vish.search.selection import select
+from gpflow_vish.training.preparation import Seed
+
+
+def select_harmonics(
+    kernel: gpflow.kernels.Kernel,
+    data: Any,
+    num_features: int,
+    *,
+    noise_variance: float = 1.0,
+    sample_size: int = 30_000,
+    seed: Seed = 0,
+) -> list[np.ndarray]:
+    """
+    The `num_features` harmonics of `kernel` that add most to a regression on a sample of `data`.
+
+    :return: the indices for each term, as `vish.kernels.Pruned(kernel, indices)` takes them.
+    """
+    features = SphericalHarmonicFeatures(kernel)
+    check_integer("num_features", num_features, 1, features.num_inducing)
+    check_positive("noise_variance", noise_variance)
+    sample = as_rows(data).sample(sample_size, np.random.default_rng(seed))
+    expansion = features.expansion(kernel)
+    feature_map = expansion.feature_map(sample.X.shape[1])
+    sums = accumulate(ArrayRows(*sample), feature_map, expansion.scales().numpy())
+    chosen = select([sums], expansion.stddevs().numpy(), noise_variance, num_features)
+    is_chosen = np.isin(np.arange(features.num_inducing), chosen)
+    return [
+        indices[is_chosen[expansion.term_of == term]]
+        for term, indices in enumerate(features.harmonics.indices)
+    ]
+
+
+def fit_noise(
+    X: np.ndarray, residuals: np.ndarray, *, num_features: int = 200, seed: Seed = 0
+) -> HarmonicNoise | None:
+    """
+    The noise variance as a function of standardised X, from any model's residuals [N] or [N, P].
+
+    :return: None if held-out rows do not confirm that the variance changes.
+    """
+    check_integer("num_features", num_features, 1)
+    X, Y, weights = as_rows((X, residuals)).sample(200_000, np.random.default_rng(seed))
+    squares = Batch(X, np.mean(Y**2, axis=1, keepdims=True), weights)
+    train, held_out = squares.rows(slice(len(X) // 5, None)), squares.rows(slice(len(X) // 5))
+    noise = search_noise(train, held_out, num_features, X.shape[1], seeds=[])
+    return noise and noise.as_function(float(np.mean(squares.Y / noise.profile(X))))

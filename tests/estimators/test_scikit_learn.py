@@ -1,0 +1,8 @@
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from gpflow_vish.estimators import VISHClassifier, VISHRegressor
+
+
+@parametrize_with_checks([VISHRegressor(), VISHRegressor(likelihood="poisson"), VISHClassifier()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
