@@ -30,9 +30,9 @@ def timed(function: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def measure(function: Callable[[], Any], seconds: float = 0.4) -> Timing:
-    """Time a first call, then at least three more for about `seconds`, and take their median."""
-    first, later = timed(function)[1], []
-    while len(later) < 3 or sum(later) < seconds:
+    """Time a first call, then more for `seconds`, three unless they are slow. Take the median."""
+    first, later = timed(function)[1], [timed(function)[1]]
+    while sum(later) < seconds or (len(later) < 3 and sum(later) < 5 * seconds):
         later.append(timed(function)[1])
     return Timing(first, median(later))
 

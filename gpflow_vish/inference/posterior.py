@@ -89,16 +89,16 @@ class HarmonicPosterior(BasePosterior):
         full_output_cov: bool = False,
     ) -> MeanAndVariance:
         q_mu, q_sqrt = (*cache, None)[:2]
-        moments = self._latent_moments(Xnew, q_mu, q_sqrt, full_cov, in_batches=True)
-        return self._outputs(*moments, full_cov, full_output_cov)
+        mean, covariance = self._latent_moments(Xnew, q_mu, q_sqrt, full_cov, in_batches=True)
+        return self._outputs(mean, covariance, full_cov, full_output_cov)
 
     def _conditional_fused(
         self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
         # Minibatches are traced with an unknown number of rows, and a loop would slow each step.
         in_batches = not tf.is_symbolic_tensor(Xnew) or Xnew.shape[:-1].is_fully_defined()
-        moments = self._latent_moments(Xnew, self.q_mu, self.q_sqrt, full_cov, in_batches)
-        return self._outputs(*moments, full_cov, full_output_cov)
+        mean, covariance = self._latent_moments(Xnew, self.q_mu, self.q_sqrt, full_cov, in_batches)
+        return self._outputs(mean, covariance, full_cov, full_output_cov)
 
     @tf.autograph.experimental.do_not_convert
     def _latent_moments(

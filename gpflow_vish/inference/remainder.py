@@ -60,7 +60,7 @@ class Waves:
 
     def __call__(self, X: tf.Tensor) -> tf.Tensor:
         """The values [J, N] at float64 inputs [N, D]."""
-        points, radii = self._kernel.project(self._kernel.slice(X)[0])
+        points, radii = self._kernel.project(self._kernel.slice(X, None)[0])
         z = tf.transpose(points)
         wave_vectors, shifts = self._planes
         a, b, degrees, phases, log_norms = self._harmonics

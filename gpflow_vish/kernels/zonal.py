@@ -139,8 +139,7 @@ class ZonalKernel(gpflow.kernels.Kernel):
         """The columns that the kernel reads from an X that is `width` columns wide."""
         dims = self.active_dims
         if width is None:  # Unknown while tracing: assume the narrowest X that would do.
-            is_slice = isinstance(dims, slice)
-            width = (dims.stop or (dims.start or 0) + self.input_dim) if is_slice else max(dims) + 1
+            width = _narrowest_width(dims, self.input_dim)
         if not isinstance(dims, slice) and not np.all((-width <= dims) & (dims < width)):
             raise ValueError(f"X has {width} columns, too few for active_dims={dims.tolist()}.")
         columns = np.arange(width)[dims]
@@ -182,3 +181,13 @@ class ZonalKernel(gpflow.kernels.Kernel):
             raise ValueError(
                 f"The kernel has input_dim={self.input_dim}, but X gives it {width} columns.{hint}"
             )
+
+
+def _narrowest_width(dims: slice | np.ndarray, input_dim: int) -> int:
+    if isinstance(dims, slice):
+        first, last = dims.start or 0, dims.stop or (dims.start or 0) + input_dim * (dims.step or 1)
+    else:
+        first, last = dims.min(), dims.max() + 1
+    if first < 0 or last < 0:
+        raise ValueError("Negative active_dims need an X whose number of columns is known.")
+    return int(last)

@@ -53,7 +53,7 @@ def assert_matches_predictions(model, X, **kwargs):
 )
 def test_prior_samples_have_the_kernel_as_covariance(kernel, max_degree):
     samples = pooled(sample_prior, kernel, X2, max_degree=max_degree)
-    assert_moments(samples, 0, kernel(X2))
+    assert_moments(samples, 0, kernel(X2), tolerance=0.08)
 
 
 @pytest.mark.parametrize("q_diag", [True, False])

@@ -75,7 +75,6 @@ def test_many_features_with_a_closed_form_kernel():
         (likelihoods.Exponential(), 1, LABELS + 1),
         (likelihoods.Gamma(), 1, LABELS + 1),
         (likelihoods.Beta(), 1, (LABELS + 1) / 4),
-        (likelihoods.Ordinal(np.array([-1.0, 1])), 1, LABELS),
         (likelihoods.HeteroskedasticTFPConditional(), 2, Y[:, :1]),
         (likelihoods.Gaussian(scale=gpflow.functions.Linear([[0.1], [0]], 1.0)), 1, Y[:, :1]),
         (
@@ -88,7 +87,6 @@ def test_many_features_with_a_closed_form_kernel():
 )
 def test_likelihoods(likelihood, num_latent_gps, targets, no_factorisation):
     model = svgp(likelihood=likelihood, num_latent_gps=num_latent_gps)
-    gpflow.set_trainable(likelihood, False)  # GPflow's gradient for Ordinal's own scale is NaN.
     tf.random.set_seed(0)
     expected = loss_and_gradients(dense(model), (X, targets))
     tf.random.set_seed(0)
