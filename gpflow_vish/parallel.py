@@ -9,6 +9,7 @@ from itertools import chain, islice
 from threading import Lock
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -28,7 +29,7 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def _share_of_cores() -> Iterator[int]:
+def share_of_cores() -> Iterator[int]:
     """The number of threads to start. Until they finish, BLAS divides its own among them."""
     if not _CORES.acquire(blocking=False):
         yield 1
@@ -42,6 +43,16 @@ def _share_of_cores() -> Iterator[int]:
         _CORES.release()
 
 
+def _keep_freed_memory() -> None:
+    """
+    Free one large, untouched block, so that batches reuse their memory.
+
+    glibc returns memory to the system in pieces as large as the largest block freed so far, up to
+    32 MB. Without this, each batch can fault its pages in again, which makes a pass 3x as slow.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
@@ -51,12 +62,13 @@ def parallel_map(
     BLAS alone would leave all but one core idle while features are computed. Here each thread
     does both, and BLAS gives up its own threads meanwhile.
     """
+    _keep_freed_memory()
     items = iter(items)
     head = list(islice(items, 2))
     if len(head) < 2:
         yield from map(function, head)
         return
-    with _share_of_cores() as workers, ThreadPoolExecutor(workers) as executor:
+    with share_of_cores() as workers, ThreadPoolExecutor(workers) as executor:
         if workers == 1:
             yield from map(function, chain(head, items))
             return

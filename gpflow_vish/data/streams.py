@@ -113,7 +113,8 @@ def _checked(batches: Iterable[Any]) -> Iterator[Batch]:
 
 def _rebatch(pieces: Iterable[Batch], size: int) -> Iterator[Batch]:
     """Batches of exactly `size` rows but for the last, however the source cut them."""
-    held, room = [], size
+    held: list[Batch] = []
+    room = size
     for piece in pieces:
         while piece.num_rows >= room:
             yield join([*held, piece.rows(slice(room))])

@@ -128,7 +128,7 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
                         f"Model {position} of those to merge differs in its {name}. Fit every "
                         "shard with a copy of one kernel and one set of features."
                     )
-        return self._add([model.sums() for model in (self, *others)])
+        return self._add([self.sums(), *(other.sums() for other in others)])
 
     def elbo(self) -> tf.Tensor:
         """The collapsed lower bound on the log marginal likelihood."""

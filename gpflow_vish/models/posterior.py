@@ -18,7 +18,7 @@ class FixedPosterior(HarmonicPosterior):
             *prior, None, None, mean_function=model.mean_function, precompute_cache=cache
         )
 
-    def _set_qdist(self, q_mu: None, q_sqrt: None) -> None:
+    def _set_qdist(self, q_mu: TensorType, q_sqrt: TensorType) -> None:
         self._q = self._model.optimal_q()
 
     def _moments(self) -> tuple[tf.Tensor, tf.Tensor]:
@@ -36,7 +36,7 @@ class FixedPosterior(HarmonicPosterior):
 class CollapsedPosterior(FixedPosterior):
     """A posterior whose q follows the model's parameters, as an SVGP's posterior does."""
 
-    def _set_qdist(self, q_mu: None, q_sqrt: None) -> None:
+    def _set_qdist(self, q_mu: TensorType, q_sqrt: TensorType) -> None:
         """There is no q to store."""
 
     def _moments(self) -> tuple[tf.Tensor, tf.Tensor]:

@@ -79,10 +79,10 @@ class Predictor:
             return self.mean, None, None, None
         return self.mean, self.root, *(self.prior or (None, None))
 
-    def _on_gpu(self, gpu: str, parameters: Sequence[Array], X: np.ndarray) -> list[np.ndarray]:
+    def _on_gpu(self, gpu: str, parameters: Sequence[Array], X: np.ndarray) -> tuple[Array, ...]:
         padded = device.pad(X, device.gpu_batch_size(self.feature_map.num_features))
         results = device.run(gpu, marginals, self.feature_map, self.scales, padded, *parameters)
-        return [result[: len(X)] for result in results]
+        return tuple(result[: len(X)] for result in results)
 
 
 def marginals(
@@ -99,9 +99,9 @@ def marginals(
     mean = transpose(transpose(coefficients) @ features)
     variance = 0 * mean
     if root is not None:
-        parts = [sum(_squared_blocks(root[k], features))[None] for k in range(root.shape[0])]
-        variance += transpose(concatenate(parts))
-    if term_variances is not None:
+        parts: list[Array] = [sum(_squared_blocks(root[k], features)) for k in range(root.shape[0])]
+        variance += transpose(concatenate([part[None] for part in parts]))
+    if term_variances is not None and feature_variances is not None:
         prior = term_variances[None] @ amplitudes**2
         variance += transpose(abs(prior - feature_variances[None] @ features**2))
     return mean, variance

@@ -33,6 +33,11 @@ def undone_on_error(variables: Sequence[tf.Variable]) -> Iterator[None]:
         raise
 
 
+def _blank(fingerprint: tf.Tensor) -> tf.Variable:
+    """Room for a fingerprint. No reader's is all zeros, and NaN would break `print_summary`."""
+    return tf.Variable(tf.zeros_like(fingerprint), trainable=False)
+
+
 class Summary(tf.Module):
     """Sums in variables, with the fingerprint of the reader that made them, and their rows."""
 
@@ -41,7 +46,7 @@ class Summary(tf.Module):
         self.progress = progress
         self._rows: Rows | None = rows
         self._sums = [tf.Variable(np.zeros(shape), trainable=False) for shape in shapes]
-        self._fingerprint = tf.Variable(reader.fingerprint() * np.nan, trainable=False)
+        self._fingerprint = _blank(reader.fingerprint())
         # A checkpoint may bring the sums of other rows, so each table has a name of its own.
         self._table = 1 + randbits(62)
         self._origin = tf.Variable(self._table, trainable=False, dtype=tf.int64)
@@ -103,7 +108,7 @@ class Summary(tf.Module):
             raise ValueError("The sums over the rows are not finite. Standardise X and Y.")
         fingerprint = reader.fingerprint()
         if fingerprint.shape != self._fingerprint.shape:  # A part of the model has been replaced.
-            self._fingerprint = tf.Variable(fingerprint * np.nan, trainable=False)
+            self._fingerprint = _blank(fingerprint)
         variables = [*self._sums, self._fingerprint, self._origin]
         with undone_on_error(variables):
             for variable, value in zip(variables, [*sums, fingerprint, origin], strict=True):
@@ -112,7 +117,12 @@ class Summary(tf.Module):
     def _attach_gradient(self, reader: Reader) -> Sums:
         values = [tf.convert_to_tensor(variable) for variable in self._sums]
         parameters = [tf.convert_to_tensor(variable) for variable in reader.trainable]
-        second_pass = partial(Summary._second_pass, proxy(self), reader)
+        summary = proxy(self)
+
+        def second_pass(*upstream: tf.Tensor) -> list[np.ndarray]:
+            if summary.rows is None:
+                raise ValueError("This gradient needs the rows, and the model no longer has them.")
+            return reader.backpropagate(summary.rows, Sums(*map(np.asarray, upstream)))
 
         def gradient(*upstream: tf.Tensor) -> Sequence[tf.Tensor]:
             if tf.executing_eagerly():  # A py_function would stay in the default graph for ever.
@@ -125,8 +135,3 @@ class Summary(tf.Module):
             return [tf.identity(value) for value in values], gradient
 
         return Sums(*attach(*parameters))
-
-    def _second_pass(self, reader: Reader, *upstream: tf.Tensor) -> list[np.ndarray]:
-        if self.rows is None:
-            raise ValueError("This gradient needs the rows, and the model no longer has them.")
-        return reader.backpropagate(self.rows, Sums(*map(np.asarray, upstream)))

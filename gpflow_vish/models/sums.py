@@ -1,6 +1,8 @@
 """The one pass over the data: all that a Gaussian likelihood needs to know about it."""
 
+from collections.abc import Callable
 from functools import partial
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,9 @@ from gpflow_vish.models import device
 
 MAX_FEATURES = 12_000
 """The most features in a pass. Each M x M matrix then takes 1.2 GB."""
+
+_FEATURES_TURN = Lock()
+"""Features take many short NumPy calls, and two threads at them only pass the GIL to and fro."""
 
 
 class Sums(NamedTuple):
@@ -39,7 +44,7 @@ def cpu_batch_size(num_features: int) -> int:
 
 
 def weighted_products(
-    feature_map: FeatureMap, scales: Array, X: Array, Y: Array, weights: Array
+    feature_map: Callable, scales: Array, X: Array, Y: Array, weights: Array
 ) -> tuple[Array, Array, Array, Array]:
     """The first four of `Sums` for one batch, on NumPy arrays or on tensors."""
     root = weights**0.5  # [N, 1]
@@ -50,7 +55,13 @@ def weighted_products(
 
 
 def batch_sums(feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
-    return Sums(*weighted_products(feature_map, scales, *batch), *_counts(batch.weights))
+    def in_turn(*arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with _FEATURES_TURN:
+            return feature_map(*arguments)
+
+    # Taking turns pays where the product is most of the work, and keeps the other threads busy.
+    features = in_turn if feature_map.num_features >= 128 else feature_map
+    return Sums(*weighted_products(features, scales, *batch), *_counts(batch.weights))
 
 
 def _gpu_batch_sums(gpu: str, feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:

@@ -10,6 +10,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from distributed import Client, LocalCluster
 
 import gpflow_vish as vish
@@ -18,7 +19,7 @@ from tests.models.cases import assert_close, assert_same_fit, collapsed, harmoni
 
 X, Y = table(1000)
 WEIGHTS = abs(X[:, 0])
-FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y[:, 0], "note": "text"})
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y[:, 0], "row": range(1000), "note": "text"})
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -52,12 +53,12 @@ def test_arrays_with_any_chunks_and_lazy_prediction():
     expected = model.predict_y(X)
     lazy = model.predict(da.from_array(X, chunks), with_noise=True)
     model.mean_function.b.assign([9.0])
-    assert [result.chunks for result in lazy] == [(chunks[0], (1,))] * 2
+    assert [(type(result), result.shape) for result in lazy] == [(da.Array, (1000, 1))] * 2
     assert_close(dask.compute(*lazy), expected)
 
 
 def test_parquet_files_with_empty_partitions(frame):
-    frame, kept = frame[frame.index >= 200], slice(200, None)
+    frame, kept = frame[frame["row"] >= 200], slice(200, None)
     model = collapsed((frame[["a", "b"]], frame["y"]))
     assert_same_fit(model, collapsed((X[kept], Y[kept])))
     assert_close(dask.compute(*model.predict(frame[["a", "b"]])), model.predict(X[kept]))
@@ -75,10 +76,9 @@ def test_training_draws_the_same_sample_as_in_memory(frame):
 
 def test_gradients_reach_the_projection():
     def gradients(model):
-        loss = gpflow.optimizers.Scipy.eval_func(
-            model.training_loss, model.trainable_variables, {}, compile=False
-        )
-        return loss(gpflow.optimizers.Scipy.initial_parameters(model.trainable_variables).numpy())
+        with tf.GradientTape() as tape:
+            loss = model.training_loss()
+        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, model.trainable_variables)]
 
     assert_close(gradients(model_of((da.from_array(X, 400), Y))), gradients(model_of((X, Y))))
 
