@@ -58,7 +58,7 @@ def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
 
 def numbers(table: pd.DataFrame) -> np.ndarray:
     """The table as floats, or an error that names the first cell that is not a number."""
-    values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    values = table.apply(pd.to_numeric, errors="coerce").to_numpy(float, copy=True)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise SystemExit(

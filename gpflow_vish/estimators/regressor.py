@@ -11,13 +11,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.checks import check_finite, check_integer
-from gpflow_vish.data import Rows, as_rows
-from gpflow_vish.data.batch import as_numbers
+from gpflow_vish.data import Batch, Rows, as_rows
+from gpflow_vish.data.batch import as_numbers, join
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, stream_rows, validate
-from gpflow_vish.models import ExactGPR
 from gpflow_vish.training import add_rows, fit_counts, fit_regression
 from gpflow_vish.training.fitted import Marginals
+from gpflow_vish.training.preparation import SMALL_TABLE
 
 _FITS = {"gaussian": fit_regression, "poisson": fit_counts}
 _MAX_LOG_RATE = 40.0
@@ -64,8 +64,9 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         rows = blank._rows(X, y, sample_weight, reset=True)
         fitted = _FITS[self.likelihood](rows, **self._options())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
-        if isinstance(fitted.model, ExactGPR):  # `partial_fit` starts afresh from these rows.
-            blank.rows_ = tuple(rows.sample(rows.num_rows, np.random.default_rng(0)))
+        size = rows.num_rows or 0
+        if size <= SMALL_TABLE:  # `partial_fit` starts afresh from these rows.
+            blank.rows_ = tuple(rows.sample(size, np.random.default_rng(0)))
         return self._adopt(blank, fitted)
 
     @available_if(lambda self: self.likelihood == "gaussian")
@@ -73,7 +74,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         """
         Add rows. If they are refused or the call is interrupted, the estimator stays as it was.
 
-        While there are few enough rows for an exact GP, every choice is made afresh. The first
+        Up to 3,000 rows in all, every choice is made afresh. The first
         call that passes that size fixes the choices, so its rows should be typical of all.
         """
         if not hasattr(self, "fitted_"):
@@ -84,21 +85,19 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             raise ValueError(
                 f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
             )
-        if not isinstance(self.model_, ExactGPR):
+        if not hasattr(self, "rows_"):
             self.fitted_ = add_rows(self.fitted_, rows)
             return self
         blank = self._blank()
         vars(blank).update(vars(self))
-        # Rows past the size of this sample do not affect the choices, and are only added.
+        del blank.rows_
         new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
-        if new.num_rows < (rows.num_rows or 0):
-            fitted = add_rows(fit_regression(rows, **self._options()), self.rows_)
-        else:
-            blank.rows_ = tuple(map(np.concatenate, zip(self.rows_, new, strict=True)))
-            fitted = fit_regression(blank.rows_, **self._options())
-        if not isinstance(fitted.model, ExactGPR):
-            del blank.rows_
-        return self._adopt(blank, fitted)
+        if new.num_rows < (rows.num_rows or 0):  # The earlier rows are too few to sway the choices.
+            return self._adopt(blank, add_rows(fit_regression(rows, **self._options()), self.rows_))
+        united = join([Batch(*self.rows_), new])
+        if united.num_rows <= SMALL_TABLE:
+            blank.rows_ = tuple(united)
+        return self._adopt(blank, fit_regression(united, **self._options()))
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, with_noise: bool = True

@@ -8,6 +8,7 @@ from gpflow_vish import sphere
 from gpflow_vish.preprocessing.warps import Warps
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
+_MAX_LEVELS = 300
 _REGION = np.radians(60)
 """Locations within this angle of their centre are mapped to a plane, to use all the harmonics."""
 
@@ -18,7 +19,8 @@ class InputScaler(NamedTuple):
 
     1. a location's unit vector or, if the locations cover only a region, its place on a local map;
     2. the ordinary columns, warped and standardised;
-    3. linear combinations of the above, if `directions` has any.
+    3. each column that may be a coded category, with its levels evenly spaced on a half circle;
+    4. linear combinations of 1 and 2, if `directions` has any.
     """
 
     inputs: str
@@ -26,6 +28,7 @@ class InputScaler(NamedTuple):
     frame: np.ndarray | None  # The region's centre, then the axes of its map [d, d].
     warps: Warps
     limits: np.ndarray  # The range [2, D'] of the training rows' columns, before `directions`.
+    codes: dict[int, np.ndarray]  # The scaled levels of each column that has few.
     directions: np.ndarray  # [D', K]
 
     @classmethod
@@ -42,12 +45,16 @@ class InputScaler(NamedTuple):
         scaled = np.hstack([vectors, warps(ordinary)])
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
         limits[:, : vectors.shape[1]] = [[-1], [1]]
-        return cls(inputs, width, frame, warps, limits, np.zeros((scaled.shape[1], 0)))
+        return cls(inputs, width, frame, warps, limits, {}, np.zeros((scaled.shape[1], 0)))
 
     @property
     def num_columns(self) -> int:
-        """The columns of the result, before the combinations."""
+        """How many columns of the result come from 1 and 2."""
         return len(self.directions)
+
+    @property
+    def width(self) -> int:
+        return self.num_columns + len(self.codes) + self.directions.shape[1]
 
     @property
     def sphere_dim(self) -> int:
@@ -57,13 +64,26 @@ class InputScaler(NamedTuple):
     def __call__(self, X: np.ndarray) -> np.ndarray:
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
         scaled = np.concatenate([vectors, self.warps(ordinary)], axis=1)
-        return np.concatenate([scaled, scaled @ self.directions], axis=1)
+        coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
+        return np.concatenate([scaled, *coded, scaled @ self.directions], axis=1)
 
     def excess(self, scaled: np.ndarray) -> np.ndarray:
         """The squared distance [N, 1] from scaled rows to the box that holds the training rows."""
         columns = scaled[:, : self.num_columns]
         outside = columns - np.minimum(np.maximum(columns, self.limits[0]), self.limits[1])
         return np.einsum("nd,nd->n", outside, outside)[:, None]
+
+
+def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
+    """The levels of the columns that have too many for a low degree, but several rows for each."""
+    levels = dict(enumerate(map(np.unique, scaled[:20_000].T)))
+    most = min(_MAX_LEVELS, len(scaled) // 4)
+    return {column: values for column, values in levels.items() if 5 < len(values) <= most}
+
+
+def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """At these angles the harmonics of degree below n are a cosine transform of n levels."""
+    return np.tan(np.pi * np.interp(column, levels, (np.arange(len(levels)) + 0.5) / len(levels) - 0.5))
 
 
 def _location_width(X: np.ndarray, inputs: str) -> int:

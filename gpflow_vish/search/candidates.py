@@ -13,7 +13,7 @@ import numpy as np
 from gpflow_vish.harmonics.indices import harmonic_indices, highest_degree
 from gpflow_vish.search.groups import Group, linear_group, power_law
 
-MAX_COLUMN_DEGREE = 150
+MAX_COLUMN_DEGREE = 300
 
 
 def degree_limits(X: np.ndarray) -> np.ndarray:
@@ -33,6 +33,12 @@ def new_group(
     costs = np.ones(len(columns)) if costs is None else costs
     indices = cheapest(costs, limits[list(columns)], count)
     return Group(columns, weight, indices, power_law(1 / len(columns), len(columns)), costs)
+
+
+def coded_group(column: int, limits: np.ndarray) -> Group:
+    """An independent effect for each level of a coded column: every degree, with equal variance."""
+    group = new_group((column,), limits, limits[column] + 1, 1.0)
+    return replace(group, log_spectrum=np.zeros(max(len(group.indices), 3)))
 
 
 def sphere_group(columns: tuple[int, ...], count: int) -> Group:

@@ -8,7 +8,7 @@ from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Predictor
 from gpflow_vish.models.sums import accumulate
 from gpflow_vish.search.candidates import MAX_COLUMN_DEGREE, new_group
-from gpflow_vish.search.groups import Group, feature_map
+from gpflow_vish.search.groups import Group, Layout, feature_map
 from gpflow_vish.search.growth import Search, schedule
 from gpflow_vish.search.objectives import LeastSquares
 from gpflow_vish.search.spectrum import condition, tune
@@ -63,7 +63,7 @@ def _candidates(rows: Batch) -> np.ndarray:
     identity = np.eye(rows.X.shape[1])
     if len(identity) <= _MAX_DIRECTIONS:
         return identity
-    search = Search(LeastSquares(), rows, rows.rows(slice(0)), len(identity))
+    search = Search(LeastSquares(), rows, rows.rows(slice(0)), Layout(len(identity)))
     search.run(schedule(150), 150, lambda: None)
     fit, X = search.best(), rows.X[:256]
     shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)

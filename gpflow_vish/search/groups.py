@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,14 @@ class Group:
         slope = min(np.diff(self.log_spectrum)[-1] / np.diff(known)[-1], -1)
         beyond = np.maximum(wanted - known[-1], 0)
         return np.interp(wanted, known, self.log_spectrum) + slope * beyond
+
+
+class Layout(NamedTuple):
+    """The columns of a search: ordinary ones, then coded categories, then any that seeds use."""
+
+    num_ordinary: int
+    num_coded: int = 0
+    seeds: Sequence[Group] = ()  # Groups that are offered in every round.
 
 
 def log_degrees(count: int) -> np.ndarray:

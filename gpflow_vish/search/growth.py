@@ -11,6 +11,7 @@ from gpflow_vish.models.sums import accumulate
 from gpflow_vish.search.candidates import degree_limits, widen
 from gpflow_vish.search.groups import (
     Group,
+    Layout,
     feature_map,
     linear_group,
     prior_variances,
@@ -23,6 +24,7 @@ from gpflow_vish.search.spectrum import Fit, condition, revive, tune
 
 _GROWTH = 1.6
 _MIN_GAIN = 1.3
+_MIN_GROUP_GAIN = 10.0
 _MAX_OFFER = 2.3
 """The most features on offer in a round, as a multiple of the number that it may keep."""
 
@@ -40,8 +42,6 @@ class Search:
 
     :param rows: training rows in random order. Early rounds read only the first of them.
     :param held_out: rows that only judge each round.
-    :param num_columns: how many columns, from the first, may form groups.
-    :param seeds: groups that are offered in every round, beside the linear one.
     """
 
     def __init__(
@@ -49,13 +49,12 @@ class Search:
         objective: Objective,
         rows: Batch,
         held_out: Batch,
-        num_columns: int,
-        seeds: Sequence[Group] = (),
+        layout: Layout
     ) -> None:
         self.objective, self.rows, self.held_out = objective, rows, held_out
         self._limits = degree_limits(rows.X)
-        self._propose = Proposer(self._limits, num_columns)
-        self._seeds = [linear_group(num_columns), *seeds]
+        self._propose = Proposer(self._limits, layout)
+        self._seeds = [linear_group(layout.num_ordinary), *layout.seeds]
         self._fits: list[Fit] = []
 
     @property
@@ -87,9 +86,10 @@ class Search:
 
         noise = fit.noise if fit else float(np.clip(1, *limits))
         groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=1)
-        kept = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
+        gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
+        groups, kept = _keep(groups, gains)
         sums = [_subset(problem, kept) for problem in sums]
-        groups, noise = tune(_keep(groups, kept), sums, noise, limits, steps=2)
+        groups, noise = tune(groups, sums, noise, limits, steps=2)
         return condition(groups, sums, noise)
 
     def _offer(self, residual: Batch, size: int) -> list[Group]:
@@ -137,7 +137,12 @@ def _subset(sums: Sums, kept: np.ndarray) -> Sums:
     return sums._replace(gram=sums.gram[np.ix_(kept, kept)], cross=sums.cross[kept])
 
 
-def _keep(groups: Sequence[Group], kept: np.ndarray) -> list[Group]:
-    masks = split_by_group(np.isin(np.arange(len(prior_variances(groups))), kept), groups)
+def _keep(groups: Sequence[Group], gains: np.ndarray) -> tuple[list[Group], np.ndarray]:
+    """The chosen harmonics and their positions, less the groups that hardly pay for a sphere."""
+    masks = [
+        ~np.isnan(part) & (group.is_linear or np.nansum(part - _MIN_GAIN) > _MIN_GROUP_GAIN)
+        for group, part in zip(groups, split_by_group(gains, groups), strict=True)
+    ]
     pairs = zip(groups, masks, strict=True)
-    return [replace(group, indices=group.indices[mask]) for group, mask in pairs if mask.any()]
+    kept = [replace(group, indices=group.indices[mask]) for group, mask in pairs if mask.any()]
+    return kept, np.flatnonzero(np.concatenate(masks))

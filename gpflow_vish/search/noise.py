@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from gpflow_vish.data import Batch
 from gpflow_vish.models import HarmonicNoise
 from gpflow_vish.models.noise import NoiseProfile
-from gpflow_vish.search.groups import Group, as_kernel, prior_variances
+from gpflow_vish.search.groups import Group, Layout, as_kernel, prior_variances
 from gpflow_vish.search.growth import Search, schedule, standard_error
 from gpflow_vish.search.objectives import LogVariance
 from gpflow_vish.search.spectrum import Fit
@@ -28,14 +28,14 @@ class NoiseFit(NamedTuple):
 
 
 def search_noise(
-    squares: Batch, held_out: Batch, num_features: int, num_columns: int, seeds: Sequence[Group]
+    squares: Batch, held_out: Batch, num_features: int, layout: Layout
 ) -> NoiseFit | None:
     """A profile for rows whose targets are squared residuals, if held-out rows confirm it."""
     level = squares.Y.mean()
     if held_out.num_rows < 30 or level < 1e-12:
         return None
     squares, held_out = (Batch(X, Y / level, np.ones_like(Y)) for X, Y, _ in (squares, held_out))
-    search = Search(LogVariance(), squares, held_out, num_columns, seeds)
+    search = Search(LogVariance(), squares, held_out, layout)
     sizes = schedule(num_features, min_rounds=4)
     search.run(sizes[:2], num_features, lambda: None)
     if _confidence(search.best(), squares, held_out) < 0:
@@ -44,7 +44,7 @@ def search_noise(
     fit = search.best()
     return (
         NoiseFit(fit.groups, _profile(fit, squares))
-        if _confidence(fit, squares, held_out) > 1.5
+        if _confidence(fit, squares, held_out) > 2
         else None
     )
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpflow_vish.data import Batch
+from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.growth import Search, schedule
 from gpflow_vish.search.objectives import LeastSquares
 
@@ -41,7 +42,7 @@ def _is_predictable(X: np.ndarray, is_extreme: np.ndarray) -> bool:
     labels = (is_extreme - is_extreme.mean()) / (is_extreme.std() + 1e-12)
     rows = Batch(X, labels[:, None], np.ones((len(X), 1)))
     train, test = rows.rows(np.sort(order[::2])), rows.rows(order[1::2])
-    search = Search(LeastSquares(), train, test.rows(slice(0)), X.shape[1])
+    search = Search(LeastSquares(), train, test.rows(slice(0)), Layout(X.shape[1]))
     search.run(schedule(60), 60, lambda: None)
     scores = search.best().predictor(test.X, with_variance=False)[0][:, 0]
     ranks = (np.argsort(np.argsort(scores)) / len(scores))[is_extreme[order[1::2]]]

@@ -8,8 +8,8 @@ import numpy as np
 from gpflow_vish.data import Batch
 from gpflow_vish.models.sums import weighted_products
 from gpflow_vish.parallel import parallel_map
-from gpflow_vish.search.candidates import new_group
-from gpflow_vish.search.groups import Group, feature_map, prior_variances
+from gpflow_vish.search.candidates import coded_group, new_group
+from gpflow_vish.search.groups import Group, Layout, feature_map, prior_variances
 
 _MAX_COLUMNS = 5
 _MAX_TRIALS = 32
@@ -22,12 +22,12 @@ class Proposer:
     Tries each column alone, and then groups that extend one in use by one column.
 
     :param limits: the highest useful degree in each column.
-    :param num_columns: how many of the columns, from the first, may join groups.
     """
 
-    def __init__(self, limits: np.ndarray, num_columns: int) -> None:
+    def __init__(self, limits: np.ndarray, layout: Layout) -> None:
         self._limits = limits
-        self._columns = np.flatnonzero(limits[:num_columns]).tolist()
+        self._columns = np.flatnonzero(limits[: layout.num_ordinary]).tolist()
+        self._coded = range(layout.num_ordinary, layout.num_ordinary + layout.num_coded)
         self._last_evidence: dict[tuple[int, ...], float] = {}
 
     def __call__(
@@ -49,14 +49,15 @@ class Proposer:
 
     def _trials(self, groups: Sequence[Group], residual: Batch) -> list[tuple[int, ...]]:
         if not self._last_evidence:
-            return [(column,) for column in self._columns]
+            return [(column,) for column in (*self._columns, *self._coded)]
         used = {g.columns for g in groups if not g.is_linear and {*g.columns} <= {*self._columns}}
         bases = [(), *(base for base in used if len(base) < _MAX_COLUMNS)]
         hints = self._interactions(residual)
         pairs = np.unravel_index(np.argsort(-np.triu(hints), axis=None)[:4], hints.shape)
         options = {self._ordered({*base, column}) for base in bases for column in self._columns}
         options |= {self._ordered({*pair}) for pair in np.transpose(pairs).tolist() if hints[*pair]}
-        options = sorted(options - used)
+        options |= {(column,) for column in self._coded}
+        options = sorted(options - {group.columns for group in groups if not group.is_linear})
 
         relevant = {column for base in used for column in base}
         retried = [option for option in options if option in self._last_evidence]
@@ -79,8 +80,11 @@ class Proposer:
 
     def _score(self, columns: tuple[int, ...], residual: Batch, size: int) -> tuple[float, Group]:
         """The group's gain in log marginal likelihood, at its best prior variance."""
-        count = min(size, 8 + 10 * len(columns) ** 2)
-        group = new_group(columns, self._limits, count, 1.5 / len(columns) ** 0.25)
+        if columns[0] in self._coded:
+            group = coded_group(columns[0], self._limits)
+        else:
+            count = min(size, 8 + 10 * len(columns) ** 2)
+            group = new_group(columns, self._limits, count, 1.5 / len(columns) ** 0.25)
         features = feature_map([group])
         blocks = (residual.rows(slice(i, i + 4096)) for i in range(0, residual.num_rows, 4096))
         products = [weighted_products(*features, *block) for block in blocks]

@@ -14,7 +14,7 @@ def select(
     sums: Sequence[Sums], stddevs: np.ndarray, noise: float, count: int, min_gain: float = 0.0
 ) -> np.ndarray:
     """
-    The sorted positions of up to `count` features, of which the first is always one.
+    The gain [M] of each of up to `count` chosen features, the first among them, and NaN elsewhere.
 
     This is a pivoted Cholesky factorisation of the posterior precision. A feature's gain, in units
     of half a nat, is the misfit that it would remove plus the information that the rows would give
@@ -28,6 +28,7 @@ def select(
     pivots = np.diagonal(precision, axis1=1, axis2=2).copy()  # [K, M]
     factor = np.zeros((len(sums), count, len(stddevs)))
     chosen: list[int] = []
+    result = np.full(len(stddevs), np.nan)
     while len(chosen) < count:
         gains = _gains(pivots, shift)
         gains[chosen] = -np.inf
@@ -41,13 +42,14 @@ def select(
         block = precision[:, shortlist[:, None], shortlist] - overlap.swapaxes(1, 2) @ overlap
         picks, corner = _select_within(block, shift[:, shortlist], floor, count - len(chosen))
 
-        inverse, new = np.linalg.inv(corner), shortlist[picks]
-        rows = inverse @ (precision[:, new] - overlap[:, :, picks].swapaxes(1, 2) @ done)
+        inverse, new = np.linalg.inv(corner), shortlist[list(picks)]
+        result[new] = list(picks.values())
+        rows = inverse @ (precision[:, new] - done[:, :, new].swapaxes(1, 2) @ done)
         factor[:, len(chosen) : len(chosen) + len(new)] = rows
         shift = shift - rows.swapaxes(1, 2) @ (inverse @ shift[:, new])
         pivots -= np.einsum("kij,kij->kj", rows, rows)
         chosen.extend(new)
-    return np.sort(chosen)
+    return result
 
 
 def _gains(pivots: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -58,14 +60,14 @@ def _gains(pivots: np.ndarray, shift: np.ndarray) -> np.ndarray:
 
 def _select_within(
     block: np.ndarray, shift: np.ndarray, floor: float, count: int
-) -> tuple[list[int], np.ndarray]:
-    """Pivots of a small block while their gain exceeds `floor`, and their Cholesky factor."""
+) -> tuple[dict[int, float], np.ndarray]:
+    """Pivots of a small block, with their gains, which exceed `floor`; and their Cholesky factor."""
     pivots = np.diagonal(block, axis1=1, axis2=2).copy()
     factor = np.zeros_like(block)
-    picks: list[int] = []
+    picks: dict[int, float] = {}
     while len(picks) < min(count, block.shape[1]):
         gains = _gains(pivots, shift)
-        gains[picks] = -np.inf
+        gains[list(picks)] = -np.inf
         best, step = int(np.argmax(gains)), len(picks)
         if picks and gains[best] < floor:
             break
@@ -75,5 +77,5 @@ def _select_within(
         factor[:, step] = row
         shift = shift - row[..., None] * (shift[:, best] / root)[:, None]
         pivots -= row**2
-        picks.append(best)
-    return picks, np.tril(factor[:, : len(picks), picks].swapaxes(1, 2))
+        picks[best] = gains[best]
+    return picks, np.tril(factor[:, : len(picks), list(picks)].swapaxes(1, 2))

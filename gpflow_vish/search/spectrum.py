@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpflow_vish.models import Predictor, Sums
+from gpflow_vish.parallel import share_of_cores
 from gpflow_vish.search.groups import (
     Group,
     feature_map,
@@ -46,7 +47,8 @@ def tune(
             misfit += problem.squares.sum() - explained - noise * np.sum(mean**2)
             count += problem.count * mean.shape[1]
         parts = split_by_group(determined, groups), split_by_group(energy, groups)
-        groups = list(map(_smooth_spectrum, groups, *parts))
+        with share_of_cores():  # BLAS threads only get in the way of such small systems.
+            groups = list(map(_smooth_spectrum, groups, *parts))
         noise = float(np.clip(misfit / max(count - determined.sum(), 1), *limits))
     return list(groups), noise
 

@@ -72,7 +72,7 @@ class Fitted:
     @cached_property
     def marginals(self) -> Marginals:
         """A snapshot of the model, which predicts in the user's units."""
-        width = self.inputs.num_columns + self.inputs.directions.shape[1]
+        width = self.inputs.width
         model, profile, level = self.model, None, self.log_rate_noise
         with in_float64():
             if isinstance(model, CollapsedGPR | ExactGPR):

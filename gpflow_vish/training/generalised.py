@@ -47,7 +47,7 @@ def fit_classification(
             objective = Variational(gpflow.likelihoods.Bernoulli(), ndtri(shares[1:]))
         else:
             objective = Variational(Softmax(num_classes), np.log(shares * num_classes))
-        return _fit(table.with_directions(indicators), objective, num_features, progress)
+        return _fit(table.extended(indicators), objective, num_features, progress)
 
 
 def fit_counts(
@@ -61,7 +61,7 @@ def fit_counts(
     """`fit_regression` for counts, with a Poisson likelihood whose log rate has noise of its own."""
     table = _table(as_rows(data).map(_check_counts), num_features, inputs, seed)
     logs = np.log1p(table.sample.Y)
-    table = table.with_directions(lambda Y: (np.log1p(Y) - logs.mean()) / (logs.std() + 1e-12))
+    table = table.extended(lambda Y: (np.log1p(Y) - logs.mean()) / (logs.std() + 1e-12))
     with in_float64():
         start = np.log(table.sample.Y.mean(axis=0) + 1 / table.sample.num_rows)
         objective = Variational(gpflow.likelihoods.Poisson(), start, noise_limits=(1.0, np.inf))

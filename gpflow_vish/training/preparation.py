@@ -11,9 +11,10 @@ from gpflow_vish.checks import RowError, check_integer
 from gpflow_vish.data import ArrayRows, Batch, Rows, as_rows
 from gpflow_vish.models import MAX_FEATURES
 from gpflow_vish.preprocessing import InputScaler, TargetScaler
+from gpflow_vish.preprocessing.inputs import find_codes
 from gpflow_vish.search.candidates import sphere_group
 from gpflow_vish.search.directions import direction_group, find_directions, relevance
-from gpflow_vish.search.groups import Group
+from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.growth import Search
 from gpflow_vish.search.objectives import Objective
 
@@ -115,32 +116,32 @@ class Table:
         size = min(self.sample.num_rows // 7, 30_000) if self.sample.num_rows >= 100 else 0
         return self.sample.rows(slice(size, None)), self.sample.rows(slice(size))
 
-    def with_directions(self, Y: Callable[[np.ndarray], np.ndarray]) -> "Table":
-        """The table with learned combinations of its columns, for targets mapped by `Y`."""
+    def extended(self, Y: Callable[[np.ndarray], np.ndarray]) -> "Table":
+        """The table with its coded columns, and the directions that suit targets mapped by `Y`."""
         rows = self.split()[0]
         directions = find_directions(rows._replace(Y=Y(rows.Y)))
-        inputs = self.inputs._replace(directions=directions)
+        inputs = self.inputs._replace(codes=find_codes(rows.X), directions=directions)
         return Table(self.raw_rows, self.raw_sample, inputs, self.targets)
 
     def default_features(self, cost: float = 1.0) -> int:
         """More features for more rows, until a pass of this relative `cost` would take too long."""
         affordable = max(np.sqrt(_PASS_BUDGET / self.num_rows), 500) / np.sqrt(cost)
-        useful = min(self.num_rows / 5, 12 * np.sqrt(self.num_rows / cost))
+        useful = min(self.num_rows / 5, 9 * np.sqrt(self.num_rows / cost))
         return int(np.clip(min(affordable, useful), 20, MAX_AUTOMATIC_FEATURES))
 
-    def seeds(self) -> list[Group]:
-        """The groups that are known before the search: the location and the combinations."""
-        X, first = self.sample.X, self.inputs.num_columns
+    def layout(self) -> Layout:
+        """What the search needs to know about the scaled columns."""
+        X, first = self.sample.X, self.inputs.num_columns + len(self.inputs.codes)
         seeds = [direction_group(X, first)] if X.shape[1] > first else []
         if self.inputs.sphere_dim:
             seeds.append(sphere_group(tuple(range(self.inputs.sphere_dim)), 1))
-        return seeds
+        return Layout(self.inputs.num_columns, len(self.inputs.codes), seeds)
 
     def search(self, objective: Objective, num_features: int, cost: float = 1.0) -> Search:
         rows, held_out = self.split()
         num_rows = int(max(_ROUND_BUDGET / cost / num_features**2, 25 * num_features))
         return Search(
-            objective, rows.rows(slice(num_rows)), held_out, self.inputs.num_columns, self.seeds()
+            objective, rows.rows(slice(num_rows)), held_out, self.layout()
         )
 
     def relevance(self, predictor: Callable[..., tuple[np.ndarray, ...]]) -> np.ndarray:

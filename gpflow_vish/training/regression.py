@@ -16,9 +16,9 @@ from gpflow_vish.models.sums import accumulate
 from gpflow_vish.parallel import progress_bar
 from gpflow_vish.preprocessing import TargetScaler
 from gpflow_vish.search.candidates import sphere_group
-from gpflow_vish.search.exact import leave_one_out, tune_exact
+from gpflow_vish.search.exact import ExactFit, leave_one_out, tune_exact
 from gpflow_vish.search.groups import Group, as_kernel, feature_map
-from gpflow_vish.search.growth import schedule
+from gpflow_vish.search.growth import schedule, standard_error
 from gpflow_vish.search.noise import NoiseFit, calibration, search_noise
 from gpflow_vish.search.objectives import LeastSquares
 from gpflow_vish.search.outliers import find_fences
@@ -34,7 +34,8 @@ from gpflow_vish.training.preparation import (
     scale,
 )
 
-_EXACT_ROWS = 1500
+_MIN_SEARCH_ROWS = 300
+_NOISE_ROWS = 100_000
 
 
 def fit_regression(
@@ -48,7 +49,7 @@ def fit_regression(
     """
     Scale the data, choose groups, harmonics and a noise model on a sample, then read all rows once.
 
-    A table with no more rows than it would need features gets an exact GP.
+    A table of up to 3,000 rows gets an exact GP, unless held-out rows clearly prefer the features.
 
     :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
     :param num_features: the most features to use. The default follows the number of rows.
@@ -58,14 +59,19 @@ def fit_regression(
     scaler = fit_inputs(data, sample, inputs)
     fences = find_fences(sample._replace(X=scaler(sample.X[:20_000])))
     table = Table(rows, sample, scaler, TargetScaler.fit(sample, fences))
-    exact_rows = SMALL_TABLE if table.is_only_a_sphere else _EXACT_ROWS
+    exact = None
+    if table.num_rows <= min(SMALL_TABLE, num_features or SMALL_TABLE):
+        exact = tune_exact(table.sample, table.is_only_a_sphere)
     with in_float64():
-        if table.num_rows <= min(exact_rows, num_features or exact_rows):
-            return _fit_exact(table)
+        if exact and (table.is_only_a_sphere or table.num_rows < _MIN_SEARCH_ROWS):
+            return _finish_exact(table, exact)
         if table.is_only_a_sphere:
             return _fit_sphere(table, num_features, progress)
-        table = table.with_directions(lambda Y: Y)
-        return _fit_groups(table, num_features or table.default_features(), progress)
+        extended = table.extended(lambda Y: Y)
+        fit, noise = _search(extended, num_features or table.default_features(), progress)
+        if exact and not _beats_exact(fit, extended, exact, table):
+            return _finish_exact(table, exact)
+        return _finish(extended, fit.groups, fit.noise, noise, progress)
 
 
 def add_rows(fitted: Fitted, data: Any) -> Fitted:
@@ -79,7 +85,7 @@ def add_rows(fitted: Fitted, data: Any) -> Fitted:
     return replace(fitted, inputs=inputs)
 
 
-def _fit_groups(table: Table, num_features: int, progress: bool) -> Fitted:
+def _search(table: Table, num_features: int, progress: bool) -> tuple[Fit, NoiseFit | None]:
     search = table.search(LeastSquares(), num_features)
     rows, held_out = search.rows, search.held_out
     sizes = schedule(num_features)
@@ -88,8 +94,16 @@ def _fit_groups(table: Table, num_features: int, progress: bool) -> Fitted:
         noise = _noise_of(search.best(), table, num_features)
         search.rows, search.held_out = _weighted(rows, noise), _weighted(held_out, noise)
         search.run(sizes[-1:], num_features, bar.update)
-    fit = search.best()
-    return _finish(table, fit.groups, fit.noise, noise, progress)
+    return search.best(), noise
+
+
+def _beats_exact(fit: Fit, extended: Table, exact: ExactFit, table: Table) -> bool:
+    """Whether a sum of groups, though it saw fewer rows, clearly predicts the held-out ones better."""
+    held_out = extended.split()[1]
+    residuals = leave_one_out(exact, table.sample)[0][: held_out.num_rows]
+    exact_losses = np.sum(held_out.weights * residuals**2, axis=1)
+    gains = exact_losses - LeastSquares().losses(held_out, fit.predictor)
+    return bool(gains.mean() > standard_error(gains))
 
 
 def _fit_sphere(table: Table, num_features: int | None, progress: bool) -> Fitted:
@@ -113,7 +127,7 @@ def _noise_of(fit: Fit, table: Table, num_features: int) -> NoiseFit | None:
 
     size = int(np.clip(num_features // 4, 20, 200))
     return search_noise(
-        squares(rows, -1), squares(held_out, 1), size, table.inputs.num_columns, table.seeds()
+        squares(rows.rows(slice(_NOISE_ROWS)), -1), squares(held_out, 1), size, table.layout()
     )
 
 
@@ -147,16 +161,15 @@ def _finish(
     return _fitted(table, model, factor, predictor)
 
 
-def _fit_exact(table: Table) -> Fitted:
+def _finish_exact(table: Table, fit: ExactFit) -> Fitted:
     rows, on_sphere = table.sample, table.is_only_a_sphere
-    fit = tune_exact(rows, on_sphere)
     residuals, variance = leave_one_out(fit, rows)
     squares = rows._replace(Y=np.mean(residuals**2 / variance, axis=1, keepdims=True))
     train, held_out = (
         squares.rows(slice(rows.num_rows // 3, None)),
         squares.rows(slice(rows.num_rows // 3)),
     )
-    noise = search_noise(train, held_out, 20, table.inputs.num_columns, table.seeds())
+    noise = search_noise(train, held_out, 20, table.layout())
     if noise is not None:
         fit = tune_exact(_weighted(rows, noise), on_sphere, fit)
         residuals, variance = leave_one_out(fit, _weighted(rows, noise))

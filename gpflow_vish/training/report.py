@@ -13,7 +13,9 @@ def column_names(fitted: Fitted, names: Sequence[str]) -> list[str]:
     inputs = fitted.inputs
     ordinary = list(names[inputs.location_width :])
     location = ["location"] * (inputs.num_columns - len(ordinary))
-    return location + ordinary + ["learned directions"] * inputs.directions.shape[1]
+    columns = location + ordinary
+    coded = [f"levels of {columns[column]}" for column in inputs.codes]
+    return columns + coded + ["learned directions"] * inputs.directions.shape[1]
 
 
 def term_names(fitted: Fitted, names: Sequence[str]) -> list[str]:

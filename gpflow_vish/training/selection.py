@@ -10,6 +10,7 @@ from gpflow_vish.data import ArrayRows, Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import HarmonicNoise
 from gpflow_vish.models.sums import accumulate
+from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.noise import search_noise
 from gpflow_vish.search.selection import select
 from gpflow_vish.training.preparation import Seed
@@ -36,8 +37,8 @@ def select_harmonics(
     expansion = features.expansion(kernel)
     feature_map = expansion.feature_map(sample.X.shape[1])
     sums = accumulate(ArrayRows(*sample), feature_map, expansion.scales().numpy())
-    chosen = select([sums], expansion.stddevs().numpy(), noise_variance, num_features)
-    is_chosen = np.isin(np.arange(features.num_inducing), chosen)
+    gains = select([sums], expansion.stddevs().numpy(), noise_variance, num_features)
+    is_chosen = ~np.isnan(gains)
     return [
         indices[is_chosen[expansion.term_of == term]]
         for term, indices in enumerate(features.harmonics.indices)
@@ -56,5 +57,5 @@ def fit_noise(
     X, Y, weights = as_rows((X, residuals)).sample(200_000, np.random.default_rng(seed))
     squares = Batch(X, np.mean(Y**2, axis=1, keepdims=True), weights)
     train, held_out = squares.rows(slice(len(X) // 5, None)), squares.rows(slice(len(X) // 5))
-    noise = search_noise(train, held_out, num_features, X.shape[1], seeds=[])
+    noise = search_noise(train, held_out, num_features, Layout(X.shape[1]))
     return noise and noise.as_function(float(np.mean(squares.Y / noise.profile(X))))
