@@ -1,0 +1,165 @@
+"""What a model predicts, what it depends on, and whether to believe its uncertainty."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.special import ndtri
+
+from gpflow_vish.checks import check_integer
+from gpflow_vish.plotting.canvas import Z_95, axes_or_new, some_rows
+from gpflow_vish.plotting.subjects import Subject, as_subject, pick, read_targets
+
+
+def plot_fit(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    column: int | str = 0,
+    limits: tuple[float, float] | None = None,
+    output: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """
+    The mean of y along one input, with 95% intervals. Other inputs stay as in X's most central row.
+
+    The dark band is for the mean. A Gaussian likelihood adds a light one, for a new observation.
+
+    :param model: a GPflow model or an estimator, for real values, counts or two classes.
+    :param y: the targets of X's rows, to draw as points.
+    :param column: the position or name of the input that varies.
+    :param limits: its range. By default, the range in X.
+    :param output: which target to show, if there are several.
+    """
+    subject = as_subject(model)
+    likelihood = subject.model.likelihood
+    if not isinstance(likelihood, gpflow.likelihoods.ScalarLikelihood):
+        raise ValueError(
+            "An interval needs one latent function for each target, which a "
+            f"{type(likelihood).__name__} likelihood does not have."
+        )
+    X = subject.read(X)
+    column = _position(subject, column, X.shape[1])
+    targets = None if y is None else pick(read_targets(subject, y, len(X)), output)
+    grid = np.linspace(*(limits or (X[:, column].min(), X[:, column].max())), 300)
+    rows = np.tile(_central_row(np.delete(X, column, axis=1)), (len(grid), 1))
+    rows = np.insert(rows, column, grid, axis=1)
+    f, spread = subject.latent(rows)
+    low, high = (pick(subject.expected(rows, f + z * spread), output) for z in (-Z_95, Z_95))
+    mean, stddev = (pick(moment, output) for moment in subject.observed(rows))
+
+    ax = axes_or_new(ax)
+    (line,) = ax.plot(grid, mean, label="mean")
+    band: dict[str, Any] = {"color": line.get_color(), "linewidth": 0}
+    ax.fill_between(grid, low, high, alpha=0.35, label="95% for the mean", **band)
+    if subject.is_gaussian:
+        reach = Z_95 * stddev
+        ax.fill_between(grid, mean - reach, mean + reach, alpha=0.15, label="95% for y", **band)
+    if targets is not None:
+        shown = some_rows(len(X))
+        size = np.clip(2000 / len(shown), 3, 12)
+        ax.scatter(X[shown, column], targets[shown], size, "0.2", alpha=0.5, linewidths=0)
+    quantity = f"probability of {subject.classes()[1]}" if subject.is_classifier else "y"
+    ax.set(xlabel=subject.name(column), ylabel=quantity, xlim=grid[[0, -1]])
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _position(subject: Subject, column: int | str, width: int) -> int:
+    names = [subject.name(position) for position in range(width)]
+    if isinstance(column, str):
+        if column not in names:
+            raise ValueError(f"There is no column {column!r}. The columns are {names}.")
+        column = names.index(column)
+    kind, location_width = subject.location()
+    if kind == "sphere" and column in range(location_width):
+        raise ValueError("One coordinate of a unit vector cannot vary alone. Use plot_map.")
+    return check_integer("column", column, 0, width - 1)
+
+
+def _central_row(X: np.ndarray) -> np.ndarray:
+    """A real row, because the columns' medians need not be a possible one, or a unit vector."""
+    distances = abs(X - np.median(X, axis=0)) / (X.std(axis=0) + 1e-300)
+    return X[np.argmin(distances.sum(axis=1))]
+
+
+def plot_relevance(
+    model: Any, X: Any = None, *, max_inputs: int = 15, ax: Axes | None = None
+) -> Axes:
+    """
+    Each input's share of the variation in the predictions, found by shuffling it.
+
+    :param model: an estimator, whose `feature_importances_` these are, or a GPflow model.
+    :param X: typical inputs. Only a GPflow model needs them.
+    :param max_inputs: how many of the most relevant to show. A location counts as one.
+    """
+    check_integer("max_inputs", max_inputs, 1)
+    subject = as_subject(model)
+    shares = subject.relevance(None if X is None else subject.read(X))
+    width = subject.location()[1]
+    bars = [(subject.name(column), shares[column]) for column in range(width, len(shares))]
+    bars += [("location", shares[:width].sum())] if width else []
+    names, lengths = zip(*sorted(bars, key=lambda bar: bar[1])[-max_inputs:], strict=True)
+
+    ax = axes_or_new(ax, (6, 1.2 + 0.28 * len(names)))
+    drawn = ax.barh(range(len(names)), lengths, tick_label=names)
+    ax.bar_label(drawn, fmt="{:.1%}", padding=3, fontsize="small")
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.margins(x=0.15)
+    ax.set_xlabel("share of the variation in the predictions")
+    return ax
+
+
+def plot_calibration(
+    model: Any, X: Any, y: Any, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """
+    How often predictions for held-out rows come true. Points below the diagonal are overconfident.
+
+    For a Gaussian likelihood, this is the coverage of central intervals. For a classifier it is the
+    accuracy in up to ten equal groups of rows, ordered by the probability of the predicted class.
+
+    :param label: a name for the legend, to compare models on the same axes.
+    """
+    subject = as_subject(model)
+    if not (subject.is_gaussian or subject.is_classifier):
+        raise ValueError(
+            "Calibration is drawn for Gaussian likelihoods and for classifiers, not for a "
+            f"{type(subject.model.likelihood).__name__} likelihood."
+        )
+    X = subject.read(X)
+    y, (mean, stddev) = read_targets(subject, y, len(X)), subject.observed(X)
+    width = 1 if subject.is_classifier else mean.shape[1]
+    if y.shape[1] != width:
+        raise ValueError(f"y has {y.shape[1]} columns, but this plot needs {width}.")
+    if subject.is_classifier:
+        claimed, observed = _reliability(mean, y[:, 0])
+        axis_labels = "probability of the predicted class", "share of correct predictions"
+    else:
+        claimed = np.append(np.arange(1, 20) / 20, 0.99)
+        errors = abs(y - mean) / stddev
+        observed = np.array([np.mean(errors <= z) for z in ndtri((1 + claimed) / 2)])
+        axis_labels = "probability of the interval", "share of targets inside"
+
+    ax = axes_or_new(ax, (4, 4))
+    ax.plot(claimed, observed, marker="o", markersize=4, label=label)
+    ax.axline((1, 1), slope=1, color="0.6", linestyle="--", linewidth=1, zorder=1)
+    ax.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+    if label is not None:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def _reliability(chances: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if chances.shape[1] == 1:
+        chances = np.hstack([1 - chances, chances])
+    confidence, is_right = chances.max(axis=1), chances.argmax(axis=1) == labels
+    # The accuracy of fewer than about 50 rows is mostly noise.
+    groups = np.array_split(np.argsort(confidence), np.clip(len(labels) // 50, 1, 10))
+    return (
+        np.array([confidence[group].mean() for group in groups]),
+        np.array([is_right[group].mean() for group in groups]),
+    )

@@ -1,0 +1,61 @@
+import gpflow
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+import gpflow_vish as vish
+from gpflow_vish import plotting
+from gpflow_vish.estimators import VISHRegressor
+
+from .drawn import band_edges
+
+X = np.random.default_rng(0).normal(size=(80, 6))
+Y = (5 * np.sin(X[:, 0]) + 2 * X[:, 1] * X[:, 2] + X[:, 4])[:, None]
+
+
+def test_each_term_is_that_of_the_exact_gp():
+    kernel = vish.kernels.grouped([[3, 4, 5], [1, 2], [0]], max_degree=3)
+    model = vish.models.CollapsedGPR((X, np.hstack([-Y, Y])), kernel, noise_variance=0.1)
+    axes = plt.subplots(2, 2)[1]
+    curve, colours, cloud = plotting.plot_terms(model, X, output=1, axes=axes)
+    assert curve is axes[0, 0]
+
+    inverse, centring = np.linalg.inv(kernel(X) + 0.1 * np.eye(80)), np.eye(80) - 1 / 80
+    triple, pair, single = (term(X).numpy() for term in kernel.kernels)
+    means = [centring @ K @ inverse @ Y[:, 0] for K in (single, pair, triple)]
+    stddev = np.diag(centring @ (single - single @ inverse @ single) @ centring) ** 0.5
+    interval = np.array(norm.interval(0.95, means[0], stddev))[:, np.argsort(X[:, 0])]
+    assert_allclose(band_edges(curve.collections[0]), interval, atol=1e-7)
+    assert_allclose(colours.collections[0].get_offsets(), X[:, 1:3])
+    assert_allclose(colours.collections[0].get_array(), means[1], atol=1e-7)
+    assert_allclose(cloud.collections[0].get_offsets().T, [X[:, 4], means[2]], atol=1e-7)
+    assert [ax.get_title() for ax in (curve, colours, cloud)] == ["x0", "x1, x2", "x3, x4, x5"]
+
+
+@pytest.mark.parametrize("q_diag", [False, True])
+def test_an_untrained_svgp_shows_the_prior_with_what_the_features_leave_out(q_diag):
+    kernel = vish.kernels.Matern32(1, 5, radial_power=0)
+    features = vish.SphericalHarmonicFeatures(kernel, max_degree=0)
+    model = gpflow.models.SVGP(kernel, gpflow.likelihoods.Bernoulli(), features, q_diag=q_diag)
+    (ax,) = plotting.plot_terms(model, X[:, :1])
+    stddev = kernel.variance_by_degree().numpy()[1:].sum() ** 0.5
+    assert_allclose(band_edges(ax.collections[0])[1], norm.ppf(0.975) * stddev)
+
+
+def test_an_estimators_terms_add_up_to_its_predictions(regressor, table):
+    X, total = table[0][:50].sort_values("wave"), 0
+    for ax in plotting.plot_terms(regressor, X, max_terms=30):
+        if ax.lines:
+            total += np.interp(X[ax.get_xlabel()], *ax.lines[0].get_data())
+        else:
+            colours = ax.collections[0].get_array()
+            total += ax.collections[0].get_offsets()[:, 1] if colours is None else colours
+    mean = regressor.predict(X)
+    assert_allclose(total, mean - mean.mean(), atol=1e-6)
+
+
+def test_an_exact_fit_has_no_terms():
+    with pytest.raises(ValueError, match="num_features"):
+        plotting.plot_terms(VISHRegressor().fit(X[:20], Y[:20]), X)
