@@ -158,6 +158,7 @@ class EstimatorSubject(Subject):
         location = list(range(inputs.location_width))
         ordinary = [[column] for column in range(len(location), width)]
         sources = [location] * (inputs.num_columns - len(ordinary)) + ordinary
+        sources += [sources[column] for column in inputs.codes]
         sources += [list(range(width))] * inputs.directions.shape[1]
         return sorted({column for dim in term.active_dims for column in sources[dim]})
 

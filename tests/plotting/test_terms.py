@@ -56,6 +56,16 @@ def test_an_estimators_terms_add_up_to_its_predictions(regressor, table):
     assert_allclose(total, mean - mean.mean(), atol=1e-6)
 
 
+def test_a_coded_category_is_drawn_against_its_own_column():
+    rng = np.random.default_rng(0)
+    effects, codes = rng.normal(size=12), np.arange(1200) % 12
+    X = np.column_stack([rng.normal(size=1200), codes])
+    model = VISHRegressor(40).fit(X, effects[codes] + 0.1 * rng.normal(size=1200))
+    (ax,) = plotting.plot_terms(model, X, max_terms=1)
+    assert ax.get_xlabel() == "x1"
+    assert np.corrcoef(ax.lines[0].get_ydata(), effects)[0, 1] > 0.7
+
+
 def test_an_exact_fit_has_no_terms():
     with pytest.raises(ValueError, match="num_features"):
         plotting.plot_terms(VISHRegressor().fit(X[:20], Y[:20]), X)
