@@ -26,6 +26,9 @@ class FeatureMap:
         self._recurrence = Recurrence([term.indices for term in terms])
         self._powers = np.array([[float(term.radial_power)] for term in terms])  # [T, 1]
         self.num_features = self._recurrence.num_harmonics
+        self.num_steps = max(
+            int(term.indices.max(initial=0)) for term in terms
+        )  # Of the recurrence.
 
     def __call__(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """

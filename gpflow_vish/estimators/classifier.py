@@ -44,7 +44,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to arrays, data frames or Dask collections, or to a re-iterable X of (X, y) batches."""
+        """Fit to arrays, data frames or Dask collections, or to a re-iterable of (X, y) batches."""
         blank = self._blank()
         if is_stream(X):
             if iter(X) is X:

@@ -178,7 +178,7 @@ def _moments(
 
 
 def _count_moments(marginals: Marginals, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, ...]:
-    """The mean and standard deviation of a count, or of its expectation, if the rate is log-normal."""
+    """The mean and standard deviation of a count, or of its expectation, for a log-normal rate."""
     log_rate, stddev = marginals(X)
     noise = marginals.noise_level
     mean = np.exp(np.minimum(log_rate + (stddev**2 + noise) / 2, _MAX_LOG_RATE))

@@ -51,7 +51,10 @@ class Predictor:
         M = self.feature_map.num_features
         gpu = device.gpu_for(len(X), M)
         if gpu is None:
-            size, function = cpu_batch_size(M), partial(self.marginals, with_variance=with_variance)
+            size, function = (
+                cpu_batch_size(self.feature_map),
+                partial(self.marginals, with_variance=with_variance),
+            )
         else:
             parameters = device.place(gpu, self.parameters(with_variance))
             size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, parameters)

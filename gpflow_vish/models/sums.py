@@ -38,9 +38,11 @@ def check_num_features(num_features: int) -> None:
         )
 
 
-def cpu_batch_size(num_features: int) -> int:
-    """Few enough rows to stay in cache, and enough to pay for handling an M x M result."""
-    return int(np.clip(2**18 // num_features, 1024 if num_features < 400 else 2048, 8192))
+def cpu_batch_size(feature_map: FeatureMap) -> int:
+    """Few enough rows to stay in cache, and enough to pay for an M x M result and a long loop."""
+    M = feature_map.num_features
+    entries = np.clip(2**15 * feature_map.num_steps, 2**18, 3 * 2**20)
+    return int(np.clip(entries // M, 1024 if M < 400 else 2048, 8192))
 
 
 def weighted_products(
@@ -85,7 +87,7 @@ def accumulate(
     check_num_features(M)
     gpu = device.gpu_for(rows.num_rows, M)
     if gpu is None:
-        summand, size = partial(batch_sums, feature_map, scales), cpu_batch_size(M)
+        summand, size = partial(batch_sums, feature_map, scales), cpu_batch_size(feature_map)
     else:
         summand, size = partial(_gpu_batch_sums, gpu, feature_map, scales), device.gpu_batch_size(M)
     return Sums(*rows.sum(summand, size, progress))

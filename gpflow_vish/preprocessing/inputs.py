@@ -83,7 +83,9 @@ def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
 
 def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """At these angles the harmonics of degree below n are a cosine transform of n levels."""
-    return np.tan(np.pi * np.interp(column, levels, (np.arange(len(levels)) + 0.5) / len(levels) - 0.5))
+    return np.tan(
+        np.pi * np.interp(column, levels, (np.arange(len(levels)) + 0.5) / len(levels) - 0.5)
+    )
 
 
 def _location_width(X: np.ndarray, inputs: str) -> int:

@@ -64,7 +64,7 @@ def _candidates(rows: Batch) -> np.ndarray:
     if len(identity) <= _MAX_DIRECTIONS:
         return identity
     search = Search(LeastSquares(), rows, rows.rows(slice(0)), Layout(len(identity)))
-    search.run(schedule(150), 150, lambda: None)
+    search.run(schedule(150), 150)
     fit, X = search.best(), rows.X[:256]
     shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)
     ranked = np.argsort(-shares)[: _MAX_DIRECTIONS - 1]

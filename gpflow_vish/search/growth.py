@@ -1,6 +1,6 @@
 """The search itself: offer harmonics and groups, keep the best, tune, and repeat with more room."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Sums
 from gpflow_vish.models.sums import accumulate
+from gpflow_vish.parallel import progress_bar
 from gpflow_vish.search.candidates import degree_limits, widen
 from gpflow_vish.search.groups import (
     Group,
@@ -44,13 +45,7 @@ class Search:
     :param held_out: rows that only judge each round.
     """
 
-    def __init__(
-        self,
-        objective: Objective,
-        rows: Batch,
-        held_out: Batch,
-        layout: Layout
-    ) -> None:
+    def __init__(self, objective: Objective, rows: Batch, held_out: Batch, layout: Layout) -> None:
         self.objective, self.rows, self.held_out = objective, rows, held_out
         self._limits = degree_limits(rows.X)
         self._propose = Proposer(self._limits, layout)
@@ -70,12 +65,13 @@ class Search:
         is_good = excess.mean(axis=1) <= standard_error(excess)
         return self._fits[np.flatnonzero(is_good)[-1]]
 
-    def run(self, sizes: Sequence[int], final_size: int, on_round: Callable[[], object]) -> None:
+    def run(self, sizes: Sequence[int], final_size: int, progress: bool = False) -> None:
         """One round for each of `sizes`, on all the rows once that reaches `final_size`."""
-        for size in sizes:
-            num_rows = max(20_000, int(self.rows.num_rows * np.sqrt(size / final_size)))
-            self._fits.append(self._round(self.rows.rows(slice(num_rows)), size))
-            on_round()
+        with progress_bar("Choosing features", len(sizes), "rounds", progress) as bar:
+            for size in sizes:
+                num_rows = max(20_000, int(self.rows.num_rows * np.sqrt(size / final_size)))
+                self._fits.append(self._round(self.rows.rows(slice(num_rows)), size))
+                bar.update()
 
     def _round(self, rows: Batch, size: int) -> Fit:
         fit, limits = self.latest, self.objective.noise_limits

@@ -1,4 +1,4 @@
-"""The posterior of the features' coefficients, by LAPACK, for loops that cannot wait for a graph."""
+"""The posterior of the coefficients, by LAPACK, for loops that cannot wait for a graph."""
 
 from typing import NamedTuple
 

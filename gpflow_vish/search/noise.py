@@ -1,6 +1,5 @@
 """How the noise varies with the inputs, and how wide the intervals must be."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +36,10 @@ def search_noise(
     squares, held_out = (Batch(X, Y / level, np.ones_like(Y)) for X, Y, _ in (squares, held_out))
     search = Search(LogVariance(), squares, held_out, layout)
     sizes = schedule(num_features, min_rounds=4)
-    search.run(sizes[:2], num_features, lambda: None)
+    search.run(sizes[:2], num_features)
     if _confidence(search.best(), squares, held_out) < 0:
         return None
-    search.run(sizes[2:], num_features, lambda: None)
+    search.run(sizes[2:], num_features)
     fit = search.best()
     return (
         NoiseFit(fit.groups, _profile(fit, squares))

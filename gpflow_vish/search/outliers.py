@@ -43,7 +43,7 @@ def _is_predictable(X: np.ndarray, is_extreme: np.ndarray) -> bool:
     rows = Batch(X, labels[:, None], np.ones((len(X), 1)))
     train, test = rows.rows(np.sort(order[::2])), rows.rows(order[1::2])
     search = Search(LeastSquares(), train, test.rows(slice(0)), Layout(X.shape[1]))
-    search.run(schedule(60), 60, lambda: None)
+    search.run(schedule(60), 60)
     scores = search.best().predictor(test.X, with_variance=False)[0][:, 0]
     ranks = (np.argsort(np.argsort(scores)) / len(scores))[is_extreme[order[1::2]]]
     return len(ranks) > 0 and ranks.mean() > 0.85

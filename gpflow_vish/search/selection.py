@@ -61,7 +61,7 @@ def _gains(pivots: np.ndarray, shift: np.ndarray) -> np.ndarray:
 def _select_within(
     block: np.ndarray, shift: np.ndarray, floor: float, count: int
 ) -> tuple[dict[int, float], np.ndarray]:
-    """Pivots of a small block, with their gains, which exceed `floor`; and their Cholesky factor."""
+    """The pivots of a small block that gain more than `floor`, and their Cholesky factor."""
     pivots = np.diagonal(block, axis1=1, axis2=2).copy()
     factor = np.zeros_like(block)
     picks: dict[int, float] = {}

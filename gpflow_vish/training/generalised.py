@@ -11,7 +11,6 @@ from gpflow_vish.checks import check_integer, check_rows
 from gpflow_vish.data import Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.likelihoods import Softmax
-from gpflow_vish.parallel import progress_bar
 from gpflow_vish.preprocessing import TargetScaler
 from gpflow_vish.search.groups import as_kernel, prior_variances
 from gpflow_vish.search.growth import schedule
@@ -58,7 +57,7 @@ def fit_counts(
     seed: Seed = 0,
     progress: bool = True,
 ) -> Fitted:
-    """`fit_regression` for counts, with a Poisson likelihood whose log rate has noise of its own."""
+    """`fit_regression` for counts: a Poisson likelihood, whose log rate has noise of its own."""
     table = _table(as_rows(data).map(_check_counts), num_features, inputs, seed)
     logs = np.log1p(table.sample.Y)
     table = table.extended(lambda Y: (np.log1p(Y) - logs.mean()) / (logs.std() + 1e-12))
@@ -79,8 +78,7 @@ def _fit(table: Table, objective: Variational, num_features: int | None, progres
     num_features = num_features or table.default_features(cost)
     search = table.search(objective, num_features, num_latents)
     sizes = [*schedule(num_features, min_rounds=6), num_features]
-    with progress_bar("Choosing features", len(sizes), "rounds", progress) as bar:
-        search.run(sizes, num_features, bar.update)
+    search.run(sizes, num_features, progress)
     groups, dispersion, predictor = search.best()
 
     kernel, stddevs = as_kernel(groups), np.sqrt(prior_variances(groups))

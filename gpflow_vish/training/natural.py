@@ -138,7 +138,7 @@ def _site_sums(
     offset = np.asarray(mean_function(batch.X.astype(gpflow.default_float())))
     sites = expected_sites(likelihood, batch, mean + offset, variance)
     summand = partial(batch_sums, predictor.feature_map, predictor.scales)
-    size = cpu_batch_size(len(predictor.mean))
+    size = cpu_batch_size(predictor.feature_map)
     with np.errstate(all="ignore"):  # A step that overflows shows in the bound, and is taken back.
         sums = [sum_blocks(summand, problem, size) for problem in sites.problems(batch, mean)]
     return [sites.values @ batch.weights[:, 0], *map(np.stack, zip(*sums, strict=True))]

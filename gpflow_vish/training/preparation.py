@@ -27,9 +27,9 @@ MAX_AUTOMATIC_FEATURES = MAX_FEATURES // 3
 SMALL_TABLE = 3000
 _SAMPLE_ROWS = 230_000
 _SAMPLE_VALUES = 10_000_000
-_PASS_BUDGET = 8e11
-"""Rows times squared features in the pass over all rows: ten seconds of BLAS on two cores."""
-_ROUND_BUDGET = 8e10
+_PASS_BUDGET = 5.6e11
+"""Rows times squared features in the pass over all rows: seven seconds of BLAS on two cores."""
+_ROUND_BUDGET = 4e10
 """The same for the last round of the search, before the features on offer are counted."""
 
 Seed = int | np.random.Generator | None
@@ -139,10 +139,11 @@ class Table:
 
     def search(self, objective: Objective, num_features: int, cost: float = 1.0) -> Search:
         rows, held_out = self.split()
-        num_rows = int(max(_ROUND_BUDGET / cost / num_features**2, 25 * num_features))
-        return Search(
-            objective, rows.rows(slice(num_rows)), held_out, self.layout()
+        num_rows = int(
+            np.clip(_ROUND_BUDGET / cost / num_features**2, 25 * num_features, 400 * num_features)
         )
+        held_out = held_out.rows(slice(num_rows // 5))
+        return Search(objective, rows.rows(slice(num_rows)), held_out, self.layout())
 
     def relevance(self, predictor: Callable[..., tuple[np.ndarray, ...]]) -> np.ndarray:
         """Each input's share [D] of the variation in the model's mean."""

@@ -13,12 +13,11 @@ from gpflow_vish.kernels import ChordalMatern32
 from gpflow_vish.models import CollapsedGPR
 from gpflow_vish.models.exact import ExactGPR
 from gpflow_vish.models.sums import accumulate
-from gpflow_vish.parallel import progress_bar
 from gpflow_vish.preprocessing import TargetScaler
 from gpflow_vish.search.candidates import sphere_group
 from gpflow_vish.search.exact import ExactFit, leave_one_out, tune_exact
-from gpflow_vish.search.groups import Group, as_kernel, feature_map
-from gpflow_vish.search.growth import schedule, standard_error
+from gpflow_vish.search.groups import Group, Layout, as_kernel, feature_map
+from gpflow_vish.search.growth import Search, schedule, standard_error
 from gpflow_vish.search.noise import NoiseFit, calibration, search_noise
 from gpflow_vish.search.objectives import LeastSquares
 from gpflow_vish.search.outliers import find_fences
@@ -35,7 +34,6 @@ from gpflow_vish.training.preparation import (
 )
 
 _MIN_SEARCH_ROWS = 300
-_NOISE_ROWS = 100_000
 
 
 def fit_regression(
@@ -87,18 +85,12 @@ def add_rows(fitted: Fitted, data: Any) -> Fitted:
 
 def _search(table: Table, num_features: int, progress: bool) -> tuple[Fit, NoiseFit | None]:
     search = table.search(LeastSquares(), num_features)
-    rows, held_out = search.rows, search.held_out
-    sizes = schedule(num_features)
-    with progress_bar("Choosing features", len(sizes), "rounds", progress) as bar:
-        search.run(sizes[:-1], num_features, bar.update)
-        noise = _noise_of(search.best(), table, num_features)
-        search.rows, search.held_out = _weighted(rows, noise), _weighted(held_out, noise)
-        search.run(sizes[-1:], num_features, bar.update)
-    return search.best(), noise
+    search.run(schedule(num_features), num_features, progress)
+    return search.best(), _noise_of(search, table.layout(), num_features)
 
 
 def _beats_exact(fit: Fit, extended: Table, exact: ExactFit, table: Table) -> bool:
-    """Whether a sum of groups, though it saw fewer rows, clearly predicts the held-out ones better."""
+    """Whether the groups, though they saw fewer rows, clearly predict the held-out ones better."""
     held_out = extended.split()[1]
     residuals = leave_one_out(exact, table.sample)[0][: held_out.num_rows]
     exact_losses = np.sum(held_out.weights * residuals**2, axis=1)
@@ -113,9 +105,9 @@ def _fit_sphere(table: Table, num_features: int | None, progress: bool) -> Fitte
     return _finish(table, groups, 0.3, None, progress)
 
 
-def _noise_of(fit: Fit, table: Table, num_features: int) -> NoiseFit | None:
+def _noise_of(search: Search, layout: Layout, num_features: int) -> NoiseFit | None:
     """The noise model for the residuals of a fit that gave every row the same noise."""
-    rows, held_out = table.split()
+    fit, rows, held_out = search.best(), search.rows, search.held_out
 
     def squares(batch: Batch, sign: int) -> Batch:
         mean, variance = fit.predictor(batch.X)
@@ -125,10 +117,8 @@ def _noise_of(fit: Fit, table: Table, num_features: int) -> NoiseFit | None:
             Y=np.mean(values / (values.mean(axis=0) + 1e-300), axis=1, keepdims=True)
         )
 
-    size = int(np.clip(num_features // 4, 20, 200))
-    return search_noise(
-        squares(rows.rows(slice(_NOISE_ROWS)), -1), squares(held_out, 1), size, table.layout()
-    )
+    size = int(np.clip(num_features // 3, 20, 200))
+    return search_noise(squares(rows.rows(slice(80_000)), -1), squares(held_out, 1), size, layout)
 
 
 def _weighted(rows: Batch, noise: NoiseFit | None) -> Batch:
