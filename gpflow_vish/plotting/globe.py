@@ -63,7 +63,9 @@ def plot_on_sphere(
 
 
 def _draw_graticule(ax: Axes, view: np.ndarray) -> None:
-    grid = np.stack(np.mgrid[-90:91:2.0, -180:181:2.0], axis=-1)
+    grid = np.stack(
+        np.meshgrid(np.arange(-90.0, 91, 2), np.arange(-180.0, 181, 2), indexing="ij"), -1
+    )
     points = from_latlon(grid).numpy() @ view.T
     points[points[..., 2] < 0] = np.nan  # The far side.
     for lines in points[15:-1:15].swapaxes(0, 1), points[:, :-1:15]:
@@ -136,7 +138,7 @@ def plot_map(
     label, colours = _STATISTICS[statistic]
     if subject.is_classifier and statistic == "mean":
         label = f"probability of {subject.classes()[-subject.model.num_latent_gps :][output]}"
-    style = {"cmap": colours, "rasterized": True} | style
+    style = {"cmap": colours, "rasterized": True, **style}
     mesh = ax.pcolormesh(lon, lat, values.reshape(len(lat), len(lon)), **style)
     ax.figure.colorbar(mesh, ax=ax, label=label, shrink=0.75)
     return ax

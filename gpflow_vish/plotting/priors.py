@@ -113,8 +113,8 @@ def _draw_rays(ax: Axes, on_line: np.ndarray, on_circle: np.ndarray) -> None:
     shown = np.unique(np.linspace(0, len(on_line) - 1, 15).round().astype(int))
     rays = on_line[shown].T[:, None] * [[0], [1]]  # [2 coordinates, 2 ends, rays]
     ax.plot(*rays, color="0.8", linewidth=0.7, zorder=0)
-    ax.scatter(*on_line[shown].T, 14, "C0", zorder=3, label="input x")
-    ax.scatter(*on_circle[shown].T, 14, "C1", zorder=3, label="direction z")
+    ax.scatter(on_line[shown, 0], on_line[shown, 1], 14, "C0", zorder=3, label="input x")
+    ax.scatter(on_circle[shown, 0], on_circle[shown, 1], 14, "C1", zorder=3, label="direction z")
 
 
 def _draw_displaced(ax: Axes, base: np.ndarray, curve: np.ndarray, colour: str, label: str) -> None:

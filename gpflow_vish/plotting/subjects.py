@@ -160,7 +160,8 @@ class EstimatorSubject(Subject):
         sources = [location] * (inputs.num_columns - len(ordinary)) + ordinary
         sources += [sources[column] for column in inputs.codes]
         sources += [list(range(width))] * inputs.directions.shape[1]
-        return sorted({column for dim in term.active_dims for column in sources[dim]})
+        dims = super().term_columns(term, len(sources))
+        return sorted({column for dim in dims for column in sources[dim]})
 
     def term_names(self) -> list[str]:
         if not isinstance(self.model.kernel, Pruned):
@@ -219,6 +220,7 @@ def _zonal_parts(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
 
 
 def _in_batches(predict: Any, X: np.ndarray) -> Moments:
-    batches = np.split(X.astype(gpflow.default_float()), range(_BATCH_ROWS, len(X), _BATCH_ROWS))
+    X = X.astype(gpflow.default_float())
+    batches = (X[start : start + _BATCH_ROWS] for start in range(0, len(X), _BATCH_ROWS))
     mean, variance = map(np.concatenate, zip(*map(predict, batches), strict=True))
     return mean, np.sqrt(np.maximum(variance, 0))
