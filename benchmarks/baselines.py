@@ -16,6 +16,8 @@ Predict = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 
 _BATCH = 4096
 
+tf.get_logger().setLevel("ERROR")  # Scoring traces afresh at each checkpoint, off the clock.
+
 
 def inducing_points(X: np.ndarray, count: int) -> np.ndarray:
     clusters = MiniBatchKMeans(count, n_init=1, random_state=0)

@@ -44,7 +44,7 @@ class Split(NamedTuple):
 def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
     """A comma-separated file, compressed or not, that has `columns`. Empty rows are dropped."""
     try:
-        table = pd.read_csv(path, skipinitialspace=True).rename(columns=str.strip)
+        table = pd.read_csv(path, skipinitialspace=True, index_col=False).rename(columns=str.strip)
     except (OSError, ValueError) as error:
         raise SystemExit(f"{path} cannot be read as UTF-8 CSV: {error}") from error
     missing = [name for name in columns if name not in table]
@@ -53,7 +53,10 @@ def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
             f"{path} lacks the columns {missing}. Its first line must be a comma-separated "
             f"header, and it reads as {list(table.columns)}."
         )
-    return table.dropna(how="all")
+    table = table.dropna(how="all")
+    if table.empty:
+        raise SystemExit(f"{path} has no rows.")
+    return table
 
 
 def numbers(table: pd.DataFrame) -> np.ndarray:

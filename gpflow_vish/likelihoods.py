@@ -19,7 +19,10 @@ def _rule(num_classes: int) -> np.ndarray:
 def softmax_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
     """The probability [N, L] of each class, in NumPy."""
     points = _rule(mean.shape[1])
-    return sum(softmax(mean + stddev * point, axis=1) for point in points) / len(points)
+    total = np.zeros_like(mean)
+    for point in points:
+        total += softmax(mean + stddev * point, axis=1)
+    return total / len(points)
 
 
 class Softmax(gpflow.likelihoods.Likelihood):

@@ -56,7 +56,7 @@ class VISHEstimator(BaseEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         estimator = cls(**state["parameters"])
-        vars(estimator).update(state["learned"])
+        estimator.__dict__.update(state["learned"])
         if "fitted_" in state["learned"]:
             estimator.fitted_ = Fitted.from_state(state["learned"]["fitted_"])
         return estimator

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -47,10 +48,9 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         """Fit to arrays, data frames or Dask collections, or to a re-iterable of (X, y) batches."""
         blank = self._blank()
         if is_stream(X):
-            if iter(X) is X:
-                raise ValueError("The classifier reads its rows several times: pass a re-iterable.")
+            stream_rows(X, y, sample_weight)  # Refuses what cannot be read twice.
             classes = reduce(np.union1d, (_classes(batch[1]) for batch in X))
-            rows = stream_rows(_Encoded(X, classes), y, sample_weight)
+            rows = as_rows(_Encoded(X, classes))
         else:
             X, y = validate(blank, X, y, reset=True)
             classes, codes = _encode_dask(y) if is_dask(y) else _encode(y)
@@ -89,7 +89,7 @@ def _classes(labels: Any) -> np.ndarray:
         check_finite("y", labels)
     elif labels.dtype == object:
         missing = [
-            label is None or isinstance(label, float) and np.isnan(label) for label in labels
+            not isinstance(label, Real | str | np.bool_) or label != label for label in labels
         ]
         if any(missing):
             raise ValueError(f"y has no label at row {missing.index(True)}.")
@@ -104,9 +104,16 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _encode_dask(y: Any) -> tuple[np.ndarray, Any]:
-    labels = y.to_dask_array() if hasattr(y, "to_dask_array") else y
-    classes = _classes(labels.map_blocks(np.unique, chunks=(np.nan,), dtype=labels.dtype).compute())
-    return classes, labels.map_blocks(partial(np.searchsorted, classes), dtype=int)
+    if hasattr(y, "map_partitions"):
+        classes = _classes(y.drop_duplicates().compute().to_numpy())
+        codes = y.map_partitions(partial(_encode_series, classes), meta=(y.name, int))
+        return classes, codes
+    classes = _classes(y.map_blocks(np.unique, chunks=(np.nan,), dtype=y.dtype).compute())
+    return classes, y.map_blocks(partial(np.searchsorted, classes), dtype=int)
+
+
+def _encode_series(classes: np.ndarray, labels: Any) -> Any:
+    return type(labels)(np.searchsorted(classes, labels.to_numpy()), labels.index, name=labels.name)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The regressor."""
 
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -88,8 +89,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         if not hasattr(self, "rows_"):
             self.fitted_ = add_rows(self.fitted_, rows)
             return self
-        blank = self._blank()
-        vars(blank).update(vars(self))
+        blank = copy(self)
         del blank.rows_
         new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
         if new.num_rows < (rows.num_rows or 0):  # The earlier rows are too few to sway the choices.

@@ -1,6 +1,6 @@
 """scikit-learn's input checks, extended to streams and Dask, with errors that name the place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -65,4 +65,6 @@ def _holds_numbers(column: Any) -> bool:
 def stream_rows(batches: Any, y: Any, sample_weight: Any) -> Rows:
     if y is not None or sample_weight is not None:
         raise ValueError("A stream's batches hold y and the weights, so pass only the stream.")
+    if isinstance(batches, Iterator):
+        raise ValueError("The rows are read more than once: pass a re-iterable, not an iterator.")
     return as_rows(batches)

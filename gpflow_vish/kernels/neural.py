@@ -61,7 +61,27 @@ class DeepArcCosine(_DeepKernel):
 
 
 class NeuralTangent(_DeepKernel):
-    """The neural tangent kernel of a deep ReLU network, scaled to `variance` on the sphere."""
+    """
+    The neural tangent kernel of a deep ReLU network, scaled to `variance` on the sphere.
+
+    :param closed_form: whether to keep the degrees above `max_degree`. They hold so much variance
+        that, on a weak signal, the bound would then prefer to call everything noise.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        max_degree: int | None = None,
+        *,
+        closed_form: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_dim, max_degree, **kwargs)
+        self.closed_form = closed_form
+
+    @property
+    def is_truncated(self) -> bool:
+        return not self.closed_form
 
     def shape(self, cosine: tf.Tensor) -> tf.Tensor:
         tangent = cosine

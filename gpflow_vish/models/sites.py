@@ -34,6 +34,6 @@ def expected_sites(
     )
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(moments)
-        values = likelihood.variational_expectations(X, *moments, Y)
+        values = likelihood.variational_expectations(X, moments[0], moments[1], Y)
     slope, variance_slope = (np.asarray(g, float) for g in tape.gradient(values, moments))
     return Sites(np.asarray(values, float), slope, -2 * variance_slope)

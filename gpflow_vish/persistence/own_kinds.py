@@ -72,7 +72,7 @@ OWN_KINDS = named(
     _zonal(kernels.Matern12, parameters="lengthscales"),
     _zonal(kernels.Matern32, parameters="lengthscales"),
     _zonal(kernels.Matern52, parameters="lengthscales"),
-    _zonal(kernels.NeuralTangent, "depth"),
+    _zonal(kernels.NeuralTangent, "depth closed_form"),
     _zonal(kernels.PolynomialDecay, parameters="decay"),
     _zonal(kernels.SquaredExponential, parameters="lengthscales"),
 )

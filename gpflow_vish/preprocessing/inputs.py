@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpflow_vish import sphere
+from gpflow_vish.harmonics.basis import UNIT_TOLERANCE
 from gpflow_vish.preprocessing.warps import Warps
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
@@ -30,6 +31,7 @@ class InputScaler(NamedTuple):
     limits: np.ndarray  # The range [2, D'] of the training rows' columns, before `directions`.
     codes: dict[int, np.ndarray]  # The scaled levels of each column that has few.
     directions: np.ndarray  # [D', K]
+    margin: float = np.inf  # Further outside `limits` than this, a column stops growing.
 
     @classmethod
     def fit(cls, X: np.ndarray, inputs: str) -> Self:
@@ -38,10 +40,6 @@ class InputScaler(NamedTuple):
         frame = _local_frame(_unit_vectors(X[:, :width], inputs)) if width else None
         vectors, ordinary = _split(X, inputs, width, frame)
         warps = Warps.fit(ordinary)
-        if frame is not None:  # Both axes of the map keep one scale, and neither is bent.
-            on_map = np.arange(ordinary.shape[1]) < len(frame) - 1
-            plain = (0, 1, False, 0, ordinary[:, on_map].std() + 1e-12)
-            warps = Warps(*(np.where(on_map, *pair) for pair in zip(plain, warps, strict=True)))
         scaled = np.hstack([vectors, warps(ordinary)])
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
         limits[:, : vectors.shape[1]] = [[-1], [1]]
@@ -62,16 +60,18 @@ class InputScaler(NamedTuple):
         return self.num_columns - len(self.warps.centre)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.with_excess(X)[0]
+
+    def with_excess(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
         scaled = np.concatenate([vectors, self.warps(ordinary)], axis=1)
+        inside = np.minimum(np.maximum(scaled, self.limits[0]), self.limits[1])
+        outside = scaled - inside
+        scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
         coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
-        return np.concatenate([scaled, *coded, scaled @ self.directions], axis=1)
-
-    def excess(self, scaled: np.ndarray) -> np.ndarray:
-        """The squared distance [N, 1] from scaled rows to the box that holds the training rows."""
-        columns = scaled[:, : self.num_columns]
-        outside = columns - np.minimum(np.maximum(columns, self.limits[0]), self.limits[1])
-        return np.einsum("nd,nd->n", outside, outside)[:, None]
+        scaled = np.concatenate([scaled, *coded, scaled @ self.directions], axis=1)
+        return scaled, np.einsum("nd,nd->n", outside, outside)[:, None]
 
 
 def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
@@ -95,9 +95,11 @@ def _location_width(X: np.ndarray, inputs: str) -> int:
         raise ValueError(f'inputs="{inputs}" needs at least two columns, but X has {X.shape[1]}.')
     if inputs == "latlon":
         return 2
-    # The unit vector is the longest run of leading columns that has unit length in most rows.
-    is_unit = np.mean(abs(np.cumsum(X**2, axis=1) - 1) < 1e-3, axis=0)[1:] > 0.5
-    return int(np.flatnonzero(is_unit)[-1]) + 2 if is_unit.any() else X.shape[1]
+    # The unit vector is the run of leading columns that most often has unit length. A tie goes
+    # to the globe, and then to the shorter run.
+    widths = sorted(range(2, X.shape[1] + 1), key=lambda width: width != 3)
+    shares = np.mean(abs(np.cumsum(X**2, axis=1) - 1) <= UNIT_TOLERANCE, axis=0)
+    return max(widths, key=lambda width: shares[width - 1])
 
 
 def _unit_vectors(location: np.ndarray, inputs: str) -> np.ndarray:
@@ -108,11 +110,17 @@ def _unit_vectors(location: np.ndarray, inputs: str) -> np.ndarray:
 
 
 def _local_frame(vectors: np.ndarray) -> np.ndarray | None:
-    total = vectors.sum(axis=0)
-    if np.quantile(vectors @ total, 0.001) <= np.cos(_REGION) * np.linalg.norm(total):
+    """The centre and principal axes of locations that fill one region, or a few small ones."""
+    vectors = vectors[:1000]
+    centre = np.linalg.svd(vectors.sum(axis=0)[None])[2][0]
+    centre *= np.copysign(1, np.sum(vectors @ centre))
+    is_regional = np.quantile(vectors @ centre, 0.05) > np.cos(_REGION)
+    is_clustered = np.mean(vectors @ vectors.T > np.cos(_REGION / 6)) > 0.1 + 1 / len(vectors)
+    if not (is_regional or is_clustered):
         return None
-    frame = np.linalg.svd(total[None])[2]
-    return frame * np.sign(frame[0] @ total)
+    tangents = np.linalg.svd(centre[None])[2][1:]
+    on_map = vectors @ tangents.T
+    return np.vstack([centre, np.linalg.eigh(on_map.T @ on_map)[1].T @ tangents])
 
 
 def _split(

@@ -11,8 +11,12 @@ _SOFT_LIMIT = 5.0
 
 
 class Warps(NamedTuple):
-    """For each column u = (x - centre) / width, then asinh(u) if it is bent, then standardised."""
+    """
+    Each column loses most of its `gap`, if it has one. It becomes u = (x - centre) / width, then
+    asinh(u) if it is bent, and is then standardised.
+    """
 
+    gap: np.ndarray  # The start and the length [2, D] of a long interval that holds no values.
     centre: np.ndarray
     width: np.ndarray
     is_bent: np.ndarray
@@ -21,17 +25,21 @@ class Warps(NamedTuple):
 
     @classmethod
     def fit(cls, X: np.ndarray) -> Self:
-        quantiles = np.quantile(X, _LEVELS, axis=0).T
-        shapes = np.reshape([_choose(*pair) for pair in zip(quantiles, X.T, strict=True)], (-1, 3))
+        gap = np.reshape([_find_gap(column) for column in X.T], (-1, 2)).T
+        closed = _close(X, gap)
+        quantiles = np.quantile(closed, _LEVELS, axis=0).T
+        shapes = np.reshape(
+            [_choose(*pair) for pair in zip(quantiles, closed.T, strict=True)], (-1, 3)
+        )
         centre, width, is_bent = shapes.T
-        unscaled = cls(centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
+        unscaled = cls(gap, centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
         bent = unscaled._bend(X)
         trimmed = np.clip(bent, *np.quantile(bent, [0.01, 0.99], axis=0))
         spread = _first_positive(trimmed.std(axis=0), bent.std(axis=0), 1.0)
         # Many outliers would inflate even the trimmed spread, and squeeze the bulk together.
         core = _first_positive(np.subtract(*np.quantile(bent, [0.9, 0.1], axis=0)), np.inf)
         mean = np.where(core < spread, np.median(bent, axis=0), trimmed.mean(axis=0))
-        return cls(centre, width, is_bent > 0, mean, np.minimum(spread, core))
+        return cls(gap, centre, width, is_bent > 0, mean, np.minimum(spread, core))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         scaled = (self._bend(X) - self.mean) / self.spread
@@ -41,8 +49,24 @@ class Warps(NamedTuple):
         return scaled
 
     def _bend(self, X: np.ndarray) -> np.ndarray:
-        shifted = np.clip((X - self.centre) / self.width, -1e100, 1e100)
+        shifted = np.clip((_close(X, self.gap) - self.centre) / self.width, -1e100, 1e100)
         return np.arcsinh(shifted, out=shifted, where=self.is_bent)
+
+
+def _find_gap(column: np.ndarray) -> tuple[float, float]:
+    """A gap between two clusters, each of many values, that is far wider than either of them."""
+    values = np.unique(column[:20_000])
+    if len(values) < 50:
+        return 0.0, 0.0
+    values = values[len(values) // 10 : -(len(values) // 10)]
+    last = np.argmax(np.diff(values))
+    length = values[last + 1] - values[last]
+    rest = np.ptp(values) - length
+    return (values[last] + rest / 8, length - rest / 4) if length > 2 * rest else (0.0, 0.0)
+
+
+def _close(X: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    return X - np.clip(X - gap[0], 0, gap[1]) if gap[1].any() else X
 
 
 def _choose(quantiles: np.ndarray, column: np.ndarray) -> tuple[float, float, bool]:

@@ -24,7 +24,7 @@ from gpflow_vish.search.selection import select
 from gpflow_vish.search.spectrum import Fit, condition, revive, tune
 
 _GROWTH = 1.6
-_MIN_GAIN = 1.3
+_MIN_GAIN = 1.1
 _MIN_GROUP_GAIN = 10.0
 _MAX_OFFER = 2.3
 """The most features on offer in a round, as a multiple of the number that it may keep."""
@@ -81,12 +81,11 @@ class Search:
         sums = [accumulate(ArrayRows(*problem), *features) for problem in problems]
 
         noise = fit.noise if fit else float(np.clip(1, *limits))
-        groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=1)
+        # Spectra are tuned before the selection. After it, chance fits would inflate them.
+        groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=2)
         gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
         groups, kept = _keep(groups, gains)
-        sums = [_subset(problem, kept) for problem in sums]
-        groups, noise = tune(groups, sums, noise, limits, steps=2)
-        return condition(groups, sums, noise)
+        return condition(groups, [_subset(problem, kept) for problem in sums], noise)
 
     def _offer(self, residual: Batch, size: int) -> list[Group]:
         groups = {_key(g): g for g in self._seeds} | {

@@ -30,10 +30,13 @@ def search_noise(
     squares: Batch, held_out: Batch, num_features: int, layout: Layout
 ) -> NoiseFit | None:
     """A profile for rows whose targets are squared residuals, if held-out rows confirm it."""
-    level = squares.Y.mean()
-    if held_out.num_rows < 30 or level < 1e-12:
+    level = squares.Y.mean(axis=0) + 1e-300
+    if held_out.num_rows < 30 or level.max() < 1e-12:
         return None
-    squares, held_out = (Batch(X, Y / level, np.ones_like(Y)) for X, Y, _ in (squares, held_out))
+    squares, held_out = (
+        Batch(X, np.mean(Y / level, axis=1, keepdims=True), np.ones((len(X), 1)))
+        for X, Y, _ in (squares, held_out)
+    )
     search = Search(LogVariance(), squares, held_out, layout)
     sizes = schedule(num_features, min_rounds=4)
     search.run(sizes[:2], num_features)

@@ -57,11 +57,11 @@ class Proposer:
         options = {self._ordered({*base, column}) for base in bases for column in self._columns}
         options |= {self._ordered({*pair}) for pair in np.transpose(pairs).tolist() if hints[*pair]}
         options |= {(column,) for column in self._coded}
-        options = sorted(options - {group.columns for group in groups if not group.is_linear})
+        options -= {group.columns for group in groups if not group.is_linear}
 
         relevant = {column for base in used for column in base}
-        retried = [option for option in options if option in self._last_evidence]
-        fresh = [option for option in options if option not in self._last_evidence]
+        retried = [option for option in sorted(options) if option in self._last_evidence]
+        fresh = [option for option in sorted(options) if option not in self._last_evidence]
         retried.sort(key=lambda option: -self._last_evidence[option])
         fresh.sort(key=lambda o: 10 * len({*o} - relevant) + 3 * len(o) - hints[np.ix_(o, o)].max())
         fresh = fresh[: _MAX_TRIALS - min(len(retried), _MAX_TRIALS // 4)]

@@ -68,7 +68,7 @@ def unscale(solutions: Sequence[Solution], stddevs: np.ndarray) -> tuple[np.ndar
 def revive(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> list[Group]:
     """Raise eigenvalues that are too small for the data to show whether they should be larger."""
     norms = split_by_group(np.mean([problem.gram.diagonal() for problem in sums], axis=0), groups)
-    floors = [np.log(3 * noise / max(norm.mean(), 3 * noise)) for norm in norms]
+    floors = [np.log(noise / max(norm.mean(), noise)) for norm in norms]
     return [
         replace(group, log_spectrum=np.maximum(group.extended_spectrum(), floor))
         for group, floor in zip(groups, floors, strict=True)

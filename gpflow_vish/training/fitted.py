@@ -38,21 +38,23 @@ class Marginals(NamedTuple):
 
     def __call__(self, X: np.ndarray, with_noise: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation [N, L] of the latent function."""
-        scaled = self.inputs(X)
+        scaled, extra = self.scale(X, with_noise)
         mean, variance = self.predictor(scaled)
-        stddev = np.sqrt(variance + self.independent_variance(scaled, with_noise))
+        stddev = np.sqrt(variance + extra)
         return self.targets.mean + self.targets.spread * mean, self.targets.spread * stddev
 
-    def independent_variance(self, scaled: np.ndarray, with_noise: bool) -> np.ndarray:
+    def scale(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """
-        The noise, and an allowance for rows outside the range of the training rows [N, 1].
+        The scaled rows, and the variance [N, 1] that each has on its own.
 
+        That is the noise, and an allowance for lying outside the range of the training rows.
         Harmonics were kept for what they add inside that range, so outside they are overconfident.
         """
-        variance = self.inputs.excess(scaled) * isinstance(self.predictor, Predictor) / 4
+        scaled, excess = self.inputs.with_excess(X)
+        variance = excess * np.isfinite(self.inputs.margin) / 4
         if with_noise:
             variance += self.noise_level * (self.noise_profile(scaled) if self.noise_profile else 1)
-        return variance
+        return scaled, variance
 
 
 @dataclass
@@ -91,34 +93,29 @@ class Fitted:
                 f"A covariance between {len(X):,} rows is too large: the limit is "
                 f"{MAX_JOINT_ROWS:,}. Ask for standard deviations instead."
             )
-        scaled = self.inputs(X)
+        scaled, extra = self.marginals.scale(X, with_noise)
         with in_float64():
             shared = self.model.predict_f(scaled, full_cov=True)[1][0].numpy()
-        extra = self.marginals.independent_variance(scaled, with_noise)[:, 0]
-        np.fill_diagonal(shared, shared.diagonal() + extra)
+        np.fill_diagonal(shared, shared.diagonal() + extra[:, 0])
         return shared[..., None] * self.targets.spread**2
 
     def draw(
         self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
     ) -> np.ndarray:
         """Joint draws [N, L, count] of the latent function."""
-        marginals, scaled = self.marginals, self.inputs(X)
-        shape = (len(self.targets.spread), count)
-        if isinstance(marginals.predictor, Predictor):
+        predictor, spread = self.marginals.predictor, self.targets.spread
+        scaled, extra = self.marginals.scale(X, with_noise)
+        columns = len(spread) * count
+        if isinstance(predictor, Predictor) and predictor.root is not None:
             # A draw is a draw of the coefficients, so the cost is linear in the rows.
-            root = marginals.predictor.root[0]
-            coefficients = root.T @ rng.normal(size=(len(root), np.prod(shape)))
-            (errors,) = replace(marginals.predictor, mean=coefficients)(scaled, with_variance=False)
+            coefficients = predictor.root[0].T @ rng.normal(size=(len(predictor.mean), columns))
+            (errors,) = replace(predictor, mean=coefficients)(scaled, with_variance=False)
         else:
-            values, axes = np.linalg.eigh(
-                self.covariance(X, False)[..., 0] / self.targets.spread[0] ** 2
-            )
-            errors = axes * np.sqrt(abs(values)) @ rng.normal(size=(len(X), np.prod(shape)))
-        errors += np.sqrt(marginals.independent_variance(scaled, with_noise)) * rng.normal(
-            size=errors.shape
-        )
+            values, axes = np.linalg.eigh(self.covariance(X, False)[..., 0] / spread[0] ** 2)
+            errors = axes * np.sqrt(abs(values)) @ rng.normal(size=(len(X), columns))
+        errors += np.sqrt(extra) * rng.normal(size=errors.shape)
         return (
-            marginals.mean(X)[..., None] + errors.reshape(-1, *shape) * self.targets.spread[:, None]
+            self.marginals.mean(X)[..., None] + errors.reshape(len(X), -1, count) * spread[:, None]
         )
 
     def get_state(self) -> dict[str, Any]:
@@ -137,4 +134,5 @@ class Fitted:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         inputs = InputScaler(**state["inputs"] | {"warps": Warps(**state["inputs"]["warps"])})
-        return cls(**state | {"inputs": inputs, "targets": TargetScaler(**state["targets"])})
+        targets = TargetScaler(**state["targets"])
+        return cls(state["model"], inputs, targets, state["relevance"], state["log_rate_noise"])

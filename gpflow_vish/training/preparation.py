@@ -120,7 +120,8 @@ class Table:
         """The table with its coded columns, and the directions that suit targets mapped by `Y`."""
         rows = self.split()[0]
         directions = find_directions(rows._replace(Y=Y(rows.Y)))
-        inputs = self.inputs._replace(codes=find_codes(rows.X), directions=directions)
+        # Terms of a sum cancel within the data and part ways beyond it, so the mean levels off.
+        inputs = self.inputs._replace(codes=find_codes(rows.X), directions=directions, margin=0.3)
         return Table(self.raw_rows, self.raw_sample, inputs, self.targets)
 
     def default_features(self, cost: float = 1.0) -> int:

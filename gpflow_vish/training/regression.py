@@ -75,7 +75,9 @@ def fit_regression(
 def add_rows(fitted: Fitted, data: Any) -> Fitted:
     """Add rows to the model of a fit with features. Every choice that the fit made stays."""
     rows = as_rows(data)
-    columns = fitted.inputs(rows.sample(100_000, np.random.default_rng(0)).X)
+    columns = fitted.inputs._replace(margin=np.inf)(
+        rows.sample(100_000, np.random.default_rng(0)).X
+    )
     seen = np.vstack([fitted.inputs.limits, columns[:, : fitted.inputs.num_columns]])
     inputs = fitted.inputs._replace(limits=np.stack([seen.min(axis=0), seen.max(axis=0)]))
     with in_float64():
@@ -113,9 +115,7 @@ def _noise_of(search: Search, layout: Layout, num_features: int) -> NoiseFit | N
         mean, variance = fit.predictor(batch.X)
         leverage = variance * batch.weights / fit.noise
         values = batch.weights * (batch.Y - mean) ** 2 / np.maximum(1 + sign * leverage, 0.1)
-        return batch._replace(
-            Y=np.mean(values / (values.mean(axis=0) + 1e-300), axis=1, keepdims=True)
-        )
+        return batch._replace(Y=values)
 
     size = int(np.clip(num_features // 3, 20, 200))
     return search_noise(squares(rows.rows(slice(80_000)), -1), squares(held_out, 1), size, layout)
@@ -131,7 +131,8 @@ def _finish(
     """Read all rows, tune the spectra on their sums, and calibrate on the held-out rows."""
     rows = table.rows if noise is None else table.rows.map(noise.profile.reweight)
     sums = accumulate(rows, *feature_map(groups), progress)
-    groups, level = tune(groups, [sums], level, LeastSquares.noise_limits, steps=3)
+    steps = 4 if table.is_only_a_sphere else 1  # A search has done most of the tuning.
+    groups, level = tune(groups, [sums], level, LeastSquares.noise_limits, steps)
     predictor = condition(groups, [sums], level).predictor
 
     held_out = _weighted(table.split()[1], noise)
@@ -154,15 +155,21 @@ def _finish(
 def _finish_exact(table: Table, fit: ExactFit) -> Fitted:
     rows, on_sphere = table.sample, table.is_only_a_sphere
     residuals, variance = leave_one_out(fit, rows)
-    squares = rows._replace(Y=np.mean(residuals**2 / variance, axis=1, keepdims=True))
+    squares = rows._replace(Y=residuals**2 / variance)
     train, held_out = (
         squares.rows(slice(rows.num_rows // 3, None)),
         squares.rows(slice(rows.num_rows // 3)),
     )
     noise = search_noise(train, held_out, 20, table.layout())
     if noise is not None:
-        fit = tune_exact(_weighted(rows, noise), on_sphere, fit)
-        residuals, variance = leave_one_out(fit, _weighted(rows, noise))
+        weighted = _weighted(rows, noise)
+        retuned = tune_exact(weighted, on_sphere, fit)
+        errors = leave_one_out(retuned, weighted)
+        # A rough region looks like a noisy one, but smoothing over it makes the mean worse.
+        if np.sum(rows.weights * errors[0] ** 2) < 1.1 * np.sum(rows.weights * residuals**2):
+            fit, (residuals, variance) = retuned, errors
+        else:
+            noise = None
     factor = calibration(residuals / np.sqrt(variance))
 
     (scales, lengthscale, prior_variance), level = fit

@@ -47,7 +47,9 @@ def test_sgpmc_equals_the_dense_path(no_factorisation):
     assert_all_close(actual, expected)
 
 
-@pytest.mark.parametrize("kernel", [kernels.Matern12(2, 12), kernels.NeuralTangent(2)])
+@pytest.mark.parametrize(
+    "kernel", [kernels.Matern12(2, 12), kernels.NeuralTangent(2, closed_form=True)]
+)
 def test_the_bound_rises_with_degree_towards_the_evidence(kernel):
     bounds = [
         SGPR(DATA, kernel, SphericalHarmonicFeatures(kernel, n)).elbo() for n in (0, 1, 2, 4, 8)

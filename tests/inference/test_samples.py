@@ -48,7 +48,7 @@ def assert_matches_predictions(model, X, **kwargs):
         (kernels.Matern32(2, 5), None),
         (kernels.Matern12(2, 30, lengthscales=0.2), 1),
         (kernels.ArcCosine(2, order=0), 1),
-        (kernels.additive(2, kernels.NeuralTangent), 0),
+        (kernels.additive(2, kernels.NeuralTangent, closed_form=True), 0),
     ],
 )
 def test_prior_samples_have_the_kernel_as_covariance(kernel, max_degree):
@@ -76,7 +76,7 @@ def test_coregionalized_samples_match_predictions():
         (kernels.ArcCosine(1), harmonic_indices(2, range(3))),
         (kernels.Matern12(2, 4), harmonic_indices(3, range(5))[::2]),
         (kernels.Matern12(3, 3, lengthscales=0.1), harmonic_indices(4, range(4))[:-8]),
-        (kernels.NeuralTangent(8), harmonic_indices(9, range(3))),
+        (kernels.NeuralTangent(8, closed_form=True), harmonic_indices(9, range(3))),
     ],
     ids=["circle", "every other harmonic", "part of a degree", "plane waves"],
 )

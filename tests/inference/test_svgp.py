@@ -60,7 +60,7 @@ def test_bound_gradients_and_predictions(whiten, q_diag, max_degree, no_factoris
 
 
 def test_many_features_with_a_closed_form_kernel():
-    model, data = svgp(kernels.NeuralTangent(2), max_degree=19), (X, Y[:, :1])
+    model, data = svgp(kernels.NeuralTangent(2, closed_form=True), max_degree=19), (X, Y[:, :1])
     assert_all_close(loss_and_gradients(model, data), loss_and_gradients(dense(model), data))
 
 

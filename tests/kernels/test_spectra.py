@@ -1,5 +1,7 @@
 """Each kernel against a closed form or another library."""
 
+from functools import partial
+
 import gpflow
 import numpy as np
 import pytest
@@ -64,7 +66,9 @@ def test_a_shape_that_is_not_positive_definite_is_refused():
         kernels.ShapeFunction(2, shape=lambda t: 2 - t)
 
 
-@pytest.mark.parametrize("make_kernel", [kernels.DeepArcCosine, kernels.NeuralTangent])
+@pytest.mark.parametrize(
+    "make_kernel", [kernels.DeepArcCosine, partial(kernels.NeuralTangent, closed_form=True)]
+)
 def test_deep_spectra_sum_to_the_closed_form(make_kernel):
     kernel, cosines = make_kernel(2, depth=3), np.array([-0.6, 0.1, 0.7])
     series = sum(
@@ -89,14 +93,17 @@ def test_deep_kernels_are_the_limits_of_wide_networks():
     rng, inputs = np.random.default_rng(0), np.c_[X, np.ones(len(X))]
     covariance, tangent = np.mean([network_kernels(inputs, rng) for _ in range(400)], axis=0)
     assert_allclose(kernels.DeepArcCosine(3, depth=2)(X), covariance, rtol=0.05)
-    assert_allclose(kernels.NeuralTangent(3, depth=2)(X), tangent / 3, rtol=0.05)
+    assert_allclose(kernels.NeuralTangent(3, depth=2, closed_form=True)(X), tangent / 3, rtol=0.05)
 
 
 def test_one_hidden_layer_in_closed_form():
     lifted = np.c_[X, np.ones(len(X))]
     step, relu = (gpflow.kernels.ArcCosine(order)(X) for order in (0, 1))
     assert_allclose(kernels.DeepArcCosine(3, depth=1)(X), relu)
-    assert_allclose(kernels.NeuralTangent(3, depth=1)(X), (relu + lifted @ lifted.T * step) / 2)
+    assert_allclose(
+        kernels.NeuralTangent(3, depth=1, closed_form=True)(X),
+        (relu + lifted @ lifted.T * step) / 2,
+    )
 
 
 def test_chordal_matern_equals_the_euclidean_kernel_on_unit_vectors():

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import ndtr, softmax
+
+from gpflow_vish.estimators import VISHClassifier
+from tests.estimators.tables import rmse, smooth, table
+
+X, _ = table(4000)
+X_TEST, _ = table(1000, seed=1)
+
+
+def binary(X):
+    return ndtr(np.outer(smooth(X), [-1, 1]))
+
+
+def three_classes(X):
+    return softmax(np.column_stack([2 * smooth(X), 2 * X[:, 3], 0 * X[:, 0]]), axis=1)
+
+
+def draw(probabilities):
+    uniform = np.random.default_rng(5).random((len(probabilities), 1))
+    return (probabilities.cumsum(axis=1) < uniform).sum(axis=1)
+
+
+@pytest.mark.parametrize("truth", [binary, three_classes])
+def test_probabilities_match_the_truth_and_the_gpflow_model(truth):
+    order = np.argsort(draw(truth(X)))  # Files are often sorted by class.
+    estimator = VISHClassifier().fit(X[order], draw(truth(X))[order])
+    probabilities = estimator.predict_proba(X_TEST)
+    assert rmse(probabilities, truth(X_TEST)) < 0.06
+    expected, _ = estimator.model_.predict_y(estimator.fitted_.inputs(X_TEST))
+    assert_allclose(probabilities[:, -expected.shape[1] :], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "names", [["NA", "007", "é"], [True, False], [-3.0, 7.0], pd.Categorical(["b", "a"])]
+)
+def test_labels_keep_their_type(names):
+    codes = np.digitize(X[:300, 0], np.linspace(-1.5, 1.5, len(names) + 1)[1:-1])
+    labels = pd.Series(names).take(codes)
+    predicted = VISHClassifier().fit(X[:300], labels).predict(X[:300])
+    assert set(predicted) == set(names)
+    assert np.mean(predicted == labels.to_numpy()) > 0.95
+
+
+def test_separable_classes_and_a_class_of_two_rows():
+    labels = np.where(X[:600, 0] > 0, "right", "left")
+    labels[:2] = "rare"
+    estimator = VISHClassifier().fit(X[:600] + 3 * np.sign(X[:600]), labels)
+    probabilities = estimator.predict_proba([[4, 4, 4, 4], [-4, 4, 4, 4], [1e9, 0, 0, 0]])
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert min(probabilities[0, 2], probabilities[1, 0]) > 0.9
+
+
+def test_weights_shift_the_odds():
+    labels = np.arange(len(X)) % 2
+    estimator = VISHClassifier(30).fit(X, labels, sample_weight=1 + 2 * labels)
+    assert estimator.predict_proba(X_TEST)[:, 1].mean() == pytest.approx(0.75, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a"] * 4, "only one class"),
+        (np.array(["a", "b", None, "a"]), "no label at row 2"),
+        (pd.Series(["a", None, "b", "a"], dtype="string"), "no label at row 1"),
+        ([0, 1, np.nan, 1], "y contains NaN at row 2"),
+    ],
+)
+def test_bad_labels(labels, message):
+    with pytest.raises(ValueError, match=message):
+        VISHClassifier().fit(X[:4], labels)
