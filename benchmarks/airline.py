@@ -28,7 +28,9 @@ SVGP, SGPR, DEFAULT, SMALL = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor", "V
 
 
 def collapsed(kernel: gpflow.kernels.Kernel, X: np.ndarray, y: np.ndarray) -> Predict:
-    model = vish.training.fit(vish.models.CollapsedGPR((X, y), kernel))
+    model = vish.training.fit(
+        vish.models.CollapsedGPR((X, y), kernel, progress=False), progress=False
+    )
     return partial(model.predict, with_noise=True)
 
 

@@ -78,7 +78,8 @@ class Counts:
 
     def predict(self, model: object, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(model, VISHRegressor):
-            return model.fitted_.marginals(X, with_noise=True)
+            mean, variance = model.fitted_.marginals.log_rate(X, with_noise=True)
+            return mean, np.sqrt(variance)
         if isinstance(model, gpflow.models.SVGP):
             mean, variance = baselines.cached_predict(model, with_noise=False)(X)
             return mean, np.sqrt(variance)

@@ -98,7 +98,7 @@ def _compare(results: list[Result]) -> list[str]:
 
 
 def run_ablation(folder: Path | None) -> None:
-    names = ["protein", "kin8nm", "power", "bike_hourly", "concrete"]
+    names = ["kin8nm", "power", "bike_hourly", "concrete"]
     splits = [table(name, folder) for name in names]
 
     def nlpds() -> np.ndarray:

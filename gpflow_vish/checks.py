@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from gpflow_vish.arrays import Array
 
+Seed = int | np.random.Generator | None
+
 
 def check_integer(name: str, value: object, minimum: int, maximum: float = np.inf) -> int:
     """`value` as an int, if it is a whole number within the limits."""

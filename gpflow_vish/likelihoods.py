@@ -1,13 +1,15 @@
-"""A softmax likelihood whose expectations are deterministic, as safeguarded steps require."""
+"""The classifier's likelihoods, with their probabilities in NumPy too."""
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 from scipy.linalg import hadamard
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from gpflow_vish.checks import check_integer
+
+_HERMITE = np.polynomial.hermite_e.hermegauss(20)  # The rule that GPflow integrates with.
 
 
 def _rule(num_classes: int) -> np.ndarray:
@@ -16,13 +18,30 @@ def _rule(num_classes: int) -> np.ndarray:
     return np.concatenate([signs, -signs])
 
 
-def softmax_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
-    """The probability [N, L] of each class, in NumPy."""
+def class_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
+    """The probabilities [N, classes] under `Logistic` for one latent function, else `Softmax`."""
+    if mean.shape[1] == 1:
+        points, weights = _HERMITE
+        latent = mean + stddev * points
+        return np.column_stack([expit(-latent) @ weights, expit(latent) @ weights]) / weights.sum()
     points = _rule(mean.shape[1])
     total = np.zeros_like(mean)
     for point in points:
         total += softmax(mean + stddev * point, axis=1)
     return total / len(points)
+
+
+class Logistic(gpflow.likelihoods.ScalarLikelihood):
+    """Labels 0 and 1. Unlike GPflow's `Bernoulli`, it has no floor under a rare class's odds."""
+
+    def _scalar_log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
+        return -tf.math.softplus((1 - 2 * tf.cast(Y, F.dtype)) * F)
+
+    def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:
+        return tf.sigmoid(F)
+
+    def _conditional_variance(self, X: TensorType, F: TensorType) -> tf.Tensor:
+        return tf.sigmoid(F) * tf.sigmoid(-F)
 
 
 class Softmax(gpflow.likelihoods.Likelihood):

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import map_rows
 from gpflow_vish.data.batch import counting_rows_from
-from gpflow_vish.estimators.validation import is_stream, validate
+from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
 from gpflow_vish.training import Fitted
 from gpflow_vish.training.report import describe
 
@@ -51,7 +51,10 @@ class VISHEstimator(BaseEstimator):
         learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
         if "fitted_" in learned:
             learned["fitted_"] = self.fitted_.get_state()
-        return {"parameters": self.get_params(), "learned": learned}
+        parameters = self.get_params()
+        if isinstance(self.random_state, np.random.RandomState):  # Its next draw was never fixed.
+            parameters["random_state"] = None
+        return {"parameters": parameters, "learned": learned}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -83,7 +86,7 @@ class VISHEstimator(BaseEstimator):
 
     def _map(self, function: Callable[[np.ndarray], Any], X: Any) -> Any:
         """`function` of the rows of a table, a Dask collection or a stream."""
-        X = X if is_stream(X) else validate(self, X, reset=False)
+        X = CheckedFrames(self, X) if is_stream(X) else validate(self, X, reset=False)
         return map_rows(partial(_in_blocks, function, self.n_features_in_), X)
 
 

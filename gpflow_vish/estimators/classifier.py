@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtr
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import as_rows, is_dask
 from gpflow_vish.estimators.base import VISHEstimator
-from gpflow_vish.estimators.validation import as_array, is_stream, stream_rows, validate
-from gpflow_vish.likelihoods import softmax_probabilities
+from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
+from gpflow_vish.likelihoods import class_probabilities
 from gpflow_vish.training import fit_classification
 from gpflow_vish.training.fitted import Marginals
 
@@ -26,7 +25,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
     """
     A Gaussian process classifier that makes the same choices as `VISHRegressor`, in the same way.
 
-    Two classes get a probit likelihood, and more get a softmax. The parameters are the regressor's.
+    Two classes get a logistic likelihood, and more a softmax. The parameters are the regressor's.
     """
 
     classes_: np.ndarray
@@ -48,7 +47,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         """Fit to arrays, data frames or Dask collections, or to a re-iterable of (X, y) batches."""
         blank = self._blank()
         if is_stream(X):
-            stream_rows(X, y, sample_weight)  # Refuses what cannot be read twice.
+            X = validate_stream(blank, X, y, sample_weight, reset=True)
             classes = reduce(np.union1d, (_classes(batch[1]) for batch in X))
             rows = as_rows(_Encoded(X, classes))
         else:
@@ -72,19 +71,23 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
 
 
 def _probabilities(marginals: Marginals, X: np.ndarray) -> np.ndarray:
-    mean, stddev = marginals(X)
-    if mean.shape[1] > 1:
-        return softmax_probabilities(mean, stddev)
-    # GPflow's probit allows for one wrong label in a thousand.
-    return 1e-3 + (1 - 2e-3) * ndtr([-1, 1] * mean / np.hypot(1, stddev))
+    return class_probabilities(*marginals(X))
 
 
 def _labels(marginals: Marginals, classes: np.ndarray, X: np.ndarray) -> np.ndarray:
     return classes[np.argmax(_probabilities(marginals, X), axis=1)]
 
 
-def _classes(labels: Any) -> np.ndarray:
+def _flat(labels: Any) -> np.ndarray:
     labels = np.ravel(labels)
+    # TensorFlow holds text as bytes.
+    return (
+        np.char.decode(labels.astype(bytes)) if isinstance(next(iter(labels), 0), bytes) else labels
+    )
+
+
+def _classes(labels: Any) -> np.ndarray:
+    labels = _flat(labels)
     if labels.dtype.kind == "f":
         check_finite("y", labels)
     elif labels.dtype == object:
@@ -125,4 +128,4 @@ class _Encoded:
 
     def __iter__(self) -> Iterator[tuple]:
         for X, labels, *weights in self.batches:
-            yield X, np.searchsorted(self.classes, np.ravel(labels)), *weights
+            yield X, np.searchsorted(self.classes, _flat(labels)), *weights

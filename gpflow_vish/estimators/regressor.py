@@ -15,8 +15,9 @@ from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data import Batch, Rows, as_rows
 from gpflow_vish.data.batch import as_numbers, join
 from gpflow_vish.estimators.base import VISHEstimator
-from gpflow_vish.estimators.validation import as_array, is_stream, stream_rows, validate
-from gpflow_vish.training import add_rows, fit_counts, fit_regression
+from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
+from gpflow_vish.models import ExactGPR
+from gpflow_vish.training import Fitted, add_rows, fit_counts, fit_regression
 from gpflow_vish.training.fitted import Marginals
 from gpflow_vish.training.preparation import SMALL_TABLE
 
@@ -65,9 +66,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         rows = blank._rows(X, y, sample_weight, reset=True)
         fitted = _FITS[self.likelihood](rows, **self._options())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
-        size = rows.num_rows or 0
-        if size <= SMALL_TABLE:  # `partial_fit` starts afresh from these rows.
-            blank.rows_ = tuple(rows.sample(size, np.random.default_rng(0)))
+        blank._keep_if_few(rows, fitted)
         return self._adopt(blank, fitted)
 
     @available_if(lambda self: self.likelihood == "gaussian")
@@ -87,17 +86,17 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
                 f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
             )
         if not hasattr(self, "rows_"):
-            self.fitted_ = add_rows(self.fitted_, rows)
+            add_rows(self.fitted_, rows)
             return self
         blank = copy(self)
         del blank.rows_
         new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
         if new.num_rows < (rows.num_rows or 0):  # The earlier rows are too few to sway the choices.
             return self._adopt(blank, add_rows(fit_regression(rows, **self._options()), self.rows_))
-        united = join([Batch(*self.rows_), new])
-        if united.num_rows <= SMALL_TABLE:
-            blank.rows_ = tuple(united)
-        return self._adopt(blank, fit_regression(united, **self._options()))
+        united = as_rows(join([Batch(*self.rows_), new]))
+        fitted = fit_regression(united, **self._options())
+        blank._keep_if_few(united, fitted)
+        return self._adopt(blank, fitted)
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, with_noise: bool = True
@@ -133,10 +132,11 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         check_is_fitted(self)
         check_integer("n_samples", n_samples, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-        draws = self.fitted_.draw(self._in_memory(X), n_samples, with_noise, rng)
+        X = self._in_memory(X)
+        draws = self.fitted_.draw(X, n_samples, with_noise, rng)
         if self._has_counts:
-            offset = 0 if with_noise else self.fitted_.log_rate_noise / 2
-            rates = np.exp(np.minimum(draws + offset, _MAX_LOG_RATE))
+            _, own = self.fitted_.marginals.scale(X, with_noise)
+            rates = np.exp(np.minimum(draws - own[..., None] / 2, _MAX_LOG_RATE))
             draws = rng.poisson(rates).astype(float) if with_noise else rates
         return draws if draws.shape[1] > 1 else draws[:, 0]
 
@@ -146,8 +146,15 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows:
         if is_stream(X):
-            return stream_rows(X, y, sample_weight)
+            return as_rows(validate_stream(self, X, y, sample_weight, reset=reset))
         return as_rows((*validate(self, X, y, reset=reset), as_array(sample_weight)))
+
+    def _keep_if_few(self, rows: Rows, fitted: Fitted) -> None:
+        """`partial_fit` starts afresh from a small table's rows."""
+        size = rows.num_rows or 0
+        if size <= SMALL_TABLE or isinstance(fitted.model, ExactGPR):
+            batch = rows.sample(size, np.random.default_rng(0))
+            self.rows_ = tuple(batch.rows(batch.weights[:, 0] > 0))
 
     def _in_memory(self, X: Any) -> np.ndarray:
         X = as_numbers("X", validate(self, X, reset=False))
@@ -179,8 +186,7 @@ def _moments(
 
 def _count_moments(marginals: Marginals, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, ...]:
     """The mean and standard deviation of a count, or of its expectation, for a log-normal rate."""
-    log_rate, stddev = marginals(X)
-    noise = marginals.noise_level
-    mean = np.exp(np.minimum(log_rate + (stddev**2 + noise) / 2, _MAX_LOG_RATE))
-    relative = np.expm1(np.minimum(stddev**2 + noise * with_noise, _MAX_LOG_RATE))
+    log_rate, variance = marginals.log_rate(X, with_noise)
+    mean = np.exp(np.minimum(log_rate + variance / 2, _MAX_LOG_RATE))
+    relative = np.expm1(np.minimum(variance, _MAX_LOG_RATE))
     return mean, np.sqrt(mean * with_noise + mean**2 * relative)

@@ -1,6 +1,7 @@
 """scikit-learn's input checks, extended to streams and Dask, with errors that name the place."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,13 +10,13 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from gpflow_vish.data import Rows, as_rows, is_dask
+from gpflow_vish.data import as_rows, is_dask
 
 
 def is_stream(X: Any) -> bool:
     """Whether X is a source of batches, rather than one table."""
     if isinstance(X, list | tuple):
-        return any(np.ndim(b[0] if isinstance(b, tuple) and b else b) == 2 for b in X[:1])
+        return any(np.ndim(_inputs_of(batch)) == 2 for batch in X[:1])
     is_table = hasattr(X, "shape") or hasattr(X, "__array__") or issparse(X)
     return isinstance(X, Iterable) and not (is_table or isinstance(X, str | dict))
 
@@ -62,9 +63,38 @@ def _holds_numbers(column: Any) -> bool:
     return not is_dask(column) and all(isinstance(value, Real) for value in column)
 
 
-def stream_rows(batches: Any, y: Any, sample_weight: Any) -> Rows:
+def validate_stream(
+    estimator: BaseEstimator, batches: Any, y: Any, sample_weight: Any, *, reset: bool
+) -> Any:
+    """A stream to fit on. If its batches are data frames, they must all have the same columns."""
     if y is not None or sample_weight is not None:
         raise ValueError("A stream's batches hold y and the weights, so pass only the stream.")
     if isinstance(batches, Iterator):
         raise ValueError("The rows are read more than once: pass a re-iterable, not an iterator.")
-    return as_rows(batches)
+    as_rows(batches)  # Refuses an endless data set.
+    first = _inputs_of(next(iter(batches), None))
+    if not hasattr(first, "columns"):
+        return batches
+    validate(estimator, first, reset=reset)
+    return CheckedFrames(estimator, batches)
+
+
+@dataclass
+class CheckedFrames:
+    """A stream whose data frames are checked against the estimator's columns as they pass."""
+
+    estimator: BaseEstimator
+    batches: Iterable[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in self.batches:
+            X = _inputs_of(batch)
+            if hasattr(X, "columns") and len(X):
+                validate(self.estimator, X, reset=False)
+            yield tuple(batch) if X is not batch else batch
+
+
+def _inputs_of(batch: Any) -> Any:
+    """X, from X itself or from a sequence that starts with it."""
+    is_sequence = isinstance(batch, tuple | list) and batch and np.ndim(batch[0]) == 2
+    return batch[0] if is_sequence else batch

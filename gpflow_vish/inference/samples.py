@@ -10,13 +10,11 @@ from gpflow.base import TensorType
 from gpflow.utilities import freeze
 
 from gpflow_vish.arrays import as_float64
-from gpflow_vish.checks import check_integer
+from gpflow_vish.checks import Seed, check_integer
 from gpflow_vish.inference.batches import map_rows
 from gpflow_vish.inference.features import SphericalHarmonicFeatures, latent_kernels
 from gpflow_vish.inference.posterior import HarmonicPosterior, Latent, split_latents
 from gpflow_vish.inference.remainder import Waves
-
-Seed = int | np.random.Generator | None
 
 
 class HasPosterior(Protocol):

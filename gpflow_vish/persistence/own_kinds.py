@@ -7,7 +7,7 @@ import numpy as np
 
 from gpflow_vish import kernels
 from gpflow_vish.inference import SphericalHarmonicFeatures
-from gpflow_vish.likelihoods import Softmax
+from gpflow_vish.likelihoods import Logistic, Softmax
 from gpflow_vish.models import CollapsedGPR, ExactGPR, HarmonicNoise, Sums
 from gpflow_vish.persistence.kinds import Fields, Kind, kind, named
 from gpflow_vish.projections import Projection
@@ -60,6 +60,7 @@ OWN_KINDS = named(
     Kind(CollapsedGPR, _describe_collapsed, _build_collapsed),
     Kind(SphericalHarmonicFeatures, _describe_features, _build_features),
     kind(ExactGPR, "data kernel likelihood"),
+    kind(Logistic),
     kind(Softmax, "num_classes"),
     kind(HarmonicNoise, "kernel coefficients limits", "coefficients limits level"),
     kind(Projection, "input_dim inputs", "weights bias"),

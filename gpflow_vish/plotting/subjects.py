@@ -11,7 +11,7 @@ from gpflow_vish.data.batch import as_numbers, check_matrix
 from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
-from gpflow_vish.likelihoods import Softmax
+from gpflow_vish.likelihoods import Logistic, Softmax
 from gpflow_vish.plotting.canvas import some_rows
 from gpflow_vish.search.directions import relevance
 from gpflow_vish.training.report import term_names
@@ -21,6 +21,7 @@ Moments = tuple[np.ndarray, np.ndarray]
 
 _CLASSIFIERS = (
     gpflow.likelihoods.Bernoulli,
+    Logistic,
     gpflow.likelihoods.MultiClass,
     gpflow.likelihoods.Softmax,
     Softmax,
@@ -136,7 +137,7 @@ class EstimatorSubject(Subject):
         return mean.reshape(len(X), -1), stddev.reshape(len(X), -1)
 
     def expected(self, X: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return f if self.is_gaussian else super().expected(X, f + self._fitted.log_rate_noise / 2)
+        return f if self.is_gaussian else super().expected(X, f)
 
     def classes(self) -> np.ndarray:
         return self._estimator.classes_

@@ -73,12 +73,19 @@ class InputScaler(NamedTuple):
         scaled = np.concatenate([scaled, *coded, scaled @ self.directions], axis=1)
         return scaled, np.einsum("nd,nd->n", outside, outside)[:, None]
 
+    def is_new_level(self, scaled: np.ndarray, column: int) -> np.ndarray:
+        """Whether each scaled row [N, 1] lies between the known levels of a coded column."""
+        levels = self.codes[column]
+        position = np.interp(scaled[:, [column]], levels, np.arange(len(levels)), -0.5, -0.5)
+        return abs(position - np.round(position)) > 1e-3
+
 
 def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
     """The levels of the columns that have too many for a low degree, but several rows for each."""
-    levels = dict(enumerate(map(np.unique, scaled[:20_000].T)))
     most = min(_MAX_LEVELS, len(scaled) // 4)
-    return {column: values for column, values in levels.items() if 5 < len(values) <= most}
+    columns = [i for i, column in enumerate(scaled[:5000].T) if 5 < len(np.unique(column)) <= most]
+    levels = {column: np.unique(scaled[:, column]) for column in columns}
+    return {column: values for column, values in levels.items() if len(values) <= most}
 
 
 def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -27,9 +27,9 @@ class TargetScaler(NamedTuple):
 
     @classmethod
     def weights_only(cls, batch: Batch) -> Self:
-        """The scaler for labels and counts, which stay as they are."""
+        """Labels and counts stay as they are. Their weights count rows, unless they are tiny."""
         zeros = np.zeros(batch.Y.shape[1])
-        return cls(zeros, zeros + 1, batch.weights.mean(), zeros + [[-np.inf], [np.inf]])
+        return cls(zeros, zeros + 1, min(batch.weights.mean(), 1), zeros + [[-np.inf], [np.inf]])
 
     def __call__(self, batch: Batch) -> Batch:
         inside = _inside(batch.Y, self.fences)

@@ -19,11 +19,12 @@ _PILOT_FEATURES = 300
 
 def relevance(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
     """The variance [D] that `function` owes to each column, found by shuffling that column."""
-    variants = np.tile(X, (X.shape[1] + 1, 1, 1))
+    values, variances = function(X), []
     for column in range(X.shape[1]):
-        variants[column + 1, :, column] = np.roll(X[:, column], 1)
-    values = function(variants.reshape(-1, X.shape[1])).reshape(len(variants), -1)
-    return np.mean((values[1:] - values[0]) ** 2, axis=1) / 2
+        shuffled = X.copy()
+        shuffled[:, column] = np.roll(X[:, column], 1)
+        variances.append(np.mean((function(shuffled) - values) ** 2) / 2)
+    return np.array(variances)
 
 
 def find_directions(rows: Batch) -> np.ndarray:

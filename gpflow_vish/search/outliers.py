@@ -7,6 +7,9 @@ from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.growth import Search, schedule
 from gpflow_vish.search.objectives import LeastSquares
 
+MAX_OUTLIER_SHARE = 0.05
+"""More extreme rows than this are a part of the distribution."""
+
 
 def find_fences(rows: Batch) -> np.ndarray:
     """Limits [2, P] for each target, which are infinite unless it has gross outliers."""
@@ -16,8 +19,15 @@ def find_fences(rows: Batch) -> np.ndarray:
 def _fences(X: np.ndarray, target: np.ndarray) -> np.ndarray:
     low, median, high = np.quantile(target, [0.1, 0.5, 0.9])
     distances = abs(target - median)
-    fence = _gap(np.sort(distances), 2 * (high - low)) if len(target) >= 50 else np.inf
-    if np.isfinite(fence) and _is_predictable(X, distances[: len(X)] > fence):
+    fence = (
+        _gap(np.sort(distances), 2 * (high - low))
+        if len(target) >= 50 and low < median < high
+        else np.inf
+    )
+    is_extreme = distances > fence
+    if is_extreme.mean() > MAX_OUTLIER_SHARE or (
+        is_extreme.any() and _is_predictable(X, is_extreme[: len(X)])
+    ):
         fence = np.inf
     return median + np.array([-fence, fence])
 
@@ -28,7 +38,7 @@ def _gap(distances: np.ndarray, start: float) -> float:
 
     In any tail that has a mean, more rows lie between t / 2 and t than beyond t.
     """
-    for fence in start * 2 ** np.arange(0, 30, 0.5) if start else []:
+    for fence in start * 2 ** np.arange(0, 30, 0.5):
         inner, outer = np.searchsorted(distances, [fence / 2, fence], side="right")
         if len(distances) - outer > 2 * (outer - inner):
             squares = np.minimum(distances / fence, 1e100) ** 2
@@ -46,4 +56,4 @@ def _is_predictable(X: np.ndarray, is_extreme: np.ndarray) -> bool:
     search.run(schedule(60), 60)
     scores = search.best().predictor(test.X, with_variance=False)[0][:, 0]
     ranks = (np.argsort(np.argsort(scores)) / len(scores))[is_extreme[order[1::2]]]
-    return len(ranks) > 0 and ranks.mean() > 0.85
+    return len(ranks) > 1 and ranks.mean() > 0.85

@@ -53,9 +53,9 @@ def select(
 
 
 def _gains(pivots: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """The mean gain [M] over targets. The prior alone makes a pivot 1: any less is rounding."""
+    """The gains [M]. The prior alone makes a pivot 1: any less is rounding."""
     pivots = np.maximum(pivots, 1)
-    return np.mean(np.mean(shift**2, axis=2) / pivots + np.log(pivots), axis=0)
+    return np.sum(np.mean(shift**2, axis=2) / pivots + np.log(pivots), axis=0)
 
 
 def _select_within(

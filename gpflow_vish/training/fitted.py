@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 import gpflow
 import numpy as np
 
+from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.models import CollapsedGPR, HarmonicNoise, Predictor
-from gpflow_vish.models.exact import ExactGPR
+from gpflow_vish.models.exact import ExactGPR, add_noise
 from gpflow_vish.preprocessing import InputScaler, TargetScaler
 from gpflow_vish.preprocessing.warps import Warps
 
@@ -28,6 +29,7 @@ class Marginals(NamedTuple):
     inputs: InputScaler
     targets: TargetScaler
     predictor: Callable[..., tuple[np.ndarray, ...]]
+    level_variances: dict[int, float]  # The prior variance of each coded column that is in use.
     noise_level: float
     noise_profile: Callable[[np.ndarray], np.ndarray] | None
 
@@ -43,15 +45,24 @@ class Marginals(NamedTuple):
         stddev = np.sqrt(variance + extra)
         return self.targets.mean + self.targets.spread * mean, self.targets.spread * stddev
 
+    def log_rate(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For counts, the log rate's mean and variance. A row's own part keeps the mean rate."""
+        scaled, own = self.scale(X, with_noise)
+        mean, variance = self.predictor(scaled)
+        return mean - own / 2, variance + own
+
     def scale(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """
         The scaled rows, and the variance [N, 1] that each has on its own.
 
-        That is the noise, and an allowance for lying outside the range of the training rows.
+        That is the noise, the effect of a level that no training row had, and an allowance for
+        lying outside the range of the training rows.
         Harmonics were kept for what they add inside that range, so outside they are overconfident.
         """
         scaled, excess = self.inputs.with_excess(X)
         variance = excess * np.isfinite(self.inputs.margin) / 4
+        for code, level_variance in self.level_variances.items():
+            variance += level_variance * self.inputs.is_new_level(scaled, code)
         if with_noise:
             variance += self.noise_level * (self.noise_profile(scaled) if self.noise_profile else 1)
         return scaled, variance
@@ -84,7 +95,13 @@ class Fitted:
                 predictor = Predictor.of(expansion, width, model.q_mu, model.q_sqrt)
             if isinstance(level, HarmonicNoise):
                 level, profile = level.level, level.profile(width)
-        return Marginals(self.inputs, self.targets, predictor, float(np.asarray(level)), profile)
+        codes = dict(enumerate(self.inputs.codes, self.inputs.num_columns))
+        terms = zonal_terms(model.kernel) if codes else []
+        variances = {term.sphere_of(width).columns[0]: term.variance.numpy() for term in terms}
+        levels = {codes[column]: variances[column] for column in codes if column in variances}
+        return Marginals(
+            self.inputs, self.targets, predictor, levels, float(np.asarray(level)), profile
+        )
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
         """The covariance [N, N, L] of the latent function."""
@@ -111,8 +128,9 @@ class Fitted:
             coefficients = predictor.root[0].T @ rng.normal(size=(len(predictor.mean), columns))
             (errors,) = replace(predictor, mean=coefficients)(scaled, with_variance=False)
         else:
-            values, axes = np.linalg.eigh(self.covariance(X, False)[..., 0] / spread[0] ** 2)
-            errors = axes * np.sqrt(abs(values)) @ rng.normal(size=(len(X), columns))
+            covariance = self.covariance(X, False)[..., 0] / spread[0] ** 2
+            factor = np.linalg.cholesky(add_noise(covariance, np.full(len(X), 1e-8)))
+            errors = factor @ rng.normal(size=(len(X), columns))
         errors += np.sqrt(extra) * rng.normal(size=errors.shape)
         return (
             self.marginals.mean(X)[..., None] + errors.reshape(len(X), -1, count) * spread[:, None]

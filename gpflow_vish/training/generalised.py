@@ -5,19 +5,19 @@ from typing import Any
 
 import gpflow
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit
 
-from gpflow_vish.checks import check_integer, check_rows
+from gpflow_vish.checks import Seed, check_integer, check_rows
 from gpflow_vish.data import Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
-from gpflow_vish.likelihoods import Softmax
+from gpflow_vish.likelihoods import Logistic, Softmax
 from gpflow_vish.preprocessing import TargetScaler
 from gpflow_vish.search.groups import as_kernel, prior_variances
 from gpflow_vish.search.growth import schedule
 from gpflow_vish.search.objectives import Variational
 from gpflow_vish.training.fitted import Fitted, in_float64
 from gpflow_vish.training.natural import fit_natural
-from gpflow_vish.training.preparation import Seed, Table, draw_sample, fit_inputs
+from gpflow_vish.training.preparation import Table, draw_sample, fit_inputs
 
 MAX_CLASSES = 100
 
@@ -31,7 +31,7 @@ def fit_classification(
     seed: Seed = 0,
     progress: bool = True,
 ) -> Fitted:
-    """`fit_regression` for labels 0 to `num_classes` - 1, with a probit or softmax likelihood."""
+    """`fit_regression` for labels 0 to `num_classes` - 1, with a logistic or softmax likelihood."""
     check_integer("The number of classes", num_classes, 2, MAX_CLASSES)
     data = as_rows(data).map(_Labels(num_classes))
     table = _table(data, num_features, inputs, seed)
@@ -43,7 +43,7 @@ def fit_classification(
 
     with in_float64():
         if num_classes == 2:
-            objective = Variational(gpflow.likelihoods.Bernoulli(), ndtri(shares[1:]))
+            objective = Variational(Logistic(), logit(shares[1:]))
         else:
             objective = Variational(Softmax(num_classes), np.log(shares * num_classes))
         return _fit(table.extended(indicators), objective, num_features, progress)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpflow_vish.checks import RowError, check_integer
+from gpflow_vish.checks import RowError, Seed, check_integer
 from gpflow_vish.data import ArrayRows, Batch, Rows, as_rows
 from gpflow_vish.models import MAX_FEATURES
 from gpflow_vish.preprocessing import InputScaler, TargetScaler
@@ -27,12 +27,8 @@ MAX_AUTOMATIC_FEATURES = MAX_FEATURES // 3
 SMALL_TABLE = 3000
 _SAMPLE_ROWS = 230_000
 _SAMPLE_VALUES = 10_000_000
-_PASS_BUDGET = 5.6e11
-"""Rows times squared features in the pass over all rows: seven seconds of BLAS on two cores."""
 _ROUND_BUDGET = 4e10
-"""The same for the last round of the search, before the features on offer are counted."""
-
-Seed = int | np.random.Generator | None
+"""Rows times squared features in the search's last round: half a second of BLAS on two cores."""
 
 
 def draw_sample(data: Any, num_features: int | None, seed: Seed) -> tuple[Rows, Batch]:
@@ -121,14 +117,16 @@ class Table:
         rows = self.split()[0]
         directions = find_directions(rows._replace(Y=Y(rows.Y)))
         # Terms of a sum cancel within the data and part ways beyond it, so the mean levels off.
-        inputs = self.inputs._replace(codes=find_codes(rows.X), directions=directions, margin=0.3)
+        inputs = self.inputs._replace(
+            codes=find_codes(self.sample.X), directions=directions, margin=0.3
+        )
         return Table(self.raw_rows, self.raw_sample, inputs, self.targets)
 
     def default_features(self, cost: float = 1.0) -> int:
-        """More features for more rows, until a pass of this relative `cost` would take too long."""
-        affordable = max(np.sqrt(_PASS_BUDGET / self.num_rows), 500) / np.sqrt(cost)
-        useful = min(self.num_rows / 5, 9 * np.sqrt(self.num_rows / cost))
-        return int(np.clip(min(affordable, useful), 20, MAX_AUTOMATIC_FEATURES))
+        """More features for more rows, until passes of this relative `cost` dominate the time."""
+        affordable = max(1400 * (25_000 / self.num_rows) ** 0.2, 500)
+        size = min(affordable, 9 * np.sqrt(self.num_rows)) / np.sqrt(cost)
+        return int(max(min(max(size, 150), self.num_rows / 5), 20 + self.inputs.num_columns))
 
     def layout(self) -> Layout:
         """What the search needs to know about the scaled columns."""

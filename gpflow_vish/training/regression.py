@@ -1,13 +1,14 @@
 """Regression with every choice made from the training rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
+from warnings import warn
 
 import gpflow
 import numpy as np
 
+from gpflow_vish.checks import Seed
 from gpflow_vish.data import Batch, as_rows
 from gpflow_vish.kernels import ChordalMatern32
 from gpflow_vish.models import CollapsedGPR
@@ -20,13 +21,11 @@ from gpflow_vish.search.groups import Group, Layout, as_kernel, feature_map
 from gpflow_vish.search.growth import Search, schedule, standard_error
 from gpflow_vish.search.noise import NoiseFit, calibration, search_noise
 from gpflow_vish.search.objectives import LeastSquares
-from gpflow_vish.search.outliers import find_fences
+from gpflow_vish.search.outliers import MAX_OUTLIER_SHARE, find_fences
 from gpflow_vish.search.spectrum import Fit, condition, tune
 from gpflow_vish.training.fitted import Fitted, in_float64
 from gpflow_vish.training.preparation import (
-    MAX_AUTOMATIC_FEATURES,
     SMALL_TABLE,
-    Seed,
     Table,
     draw_sample,
     fit_inputs,
@@ -57,6 +56,7 @@ def fit_regression(
     scaler = fit_inputs(data, sample, inputs)
     fences = find_fences(sample._replace(X=scaler(sample.X[:20_000])))
     table = Table(rows, sample, scaler, TargetScaler.fit(sample, fences))
+    _report_outliers(table.targets, sample)
     exact = None
     if table.num_rows <= min(SMALL_TABLE, num_features or SMALL_TABLE):
         exact = tune_exact(table.sample, table.is_only_a_sphere)
@@ -73,16 +73,32 @@ def fit_regression(
 
 
 def add_rows(fitted: Fitted, data: Any) -> Fitted:
-    """Add rows to the model of a fit with features. Every choice that the fit made stays."""
+    """Add rows, in place, to a fit with features. Every choice that the fit made stays."""
+    if not isinstance(fitted.model, CollapsedGPR):
+        raise TypeError("Only a Gaussian fit with features can add rows. Fit all the rows again.")
     rows = as_rows(data)
-    columns = fitted.inputs._replace(margin=np.inf)(
-        rows.sample(100_000, np.random.default_rng(0)).X
-    )
-    seen = np.vstack([fitted.inputs.limits, columns[:, : fitted.inputs.num_columns]])
-    inputs = fitted.inputs._replace(limits=np.stack([seen.min(axis=0), seen.max(axis=0)]))
+    sample = rows.sample(10_000, np.random.default_rng(0))
+    _report_outliers(fitted.targets, sample)
+    if np.mean(fitted.inputs.with_excess(sample.X)[1] > fitted.inputs.margin**2) > 0.25:
+        warn(
+            "Many of the new rows lie outside the range for which the features were chosen, so the "
+            "model learns little from them. Fit all the rows again, as a stream if they are many.",
+            stacklevel=2,
+        )
     with in_float64():
-        fitted.model.partial_fit(rows.map(partial(scale, inputs, fitted.targets)))
-    return replace(fitted, inputs=inputs)
+        fitted.model.partial_fit(rows.map(partial(scale, fitted.inputs, fitted.targets)))
+    vars(fitted).pop("marginals", None)  # The snapshot is out of date.
+    return fitted
+
+
+def _report_outliers(targets: TargetScaler, sample: Batch) -> None:
+    count = np.sum((targets(sample).weights == 0) & (sample.weights > 0))
+    limits = targets.fences.T.round(6).tolist()
+    problem = f"{count} of {sample.num_rows} sampled rows have a target outside {limits}"
+    if count > 5 + 2 * MAX_OUTLIER_SHARE * sample.num_rows * len(limits):
+        raise ValueError(f"{problem}, too many for the outliers of the first fit. Fit afresh.")
+    if count:
+        warn(f"{problem}. Such gross outliers are left out.", stacklevel=3)
 
 
 def _search(table: Table, num_features: int, progress: bool) -> tuple[Fit, NoiseFit | None]:
@@ -102,7 +118,7 @@ def _beats_exact(fit: Fit, extended: Table, exact: ExactFit, table: Table) -> bo
 
 def _fit_sphere(table: Table, num_features: int | None, progress: bool) -> Fitted:
     """Whole degrees are orthogonal on the whole sphere, so there is nothing to choose among."""
-    count = num_features or min(2 * table.default_features(), MAX_AUTOMATIC_FEATURES)
+    count = num_features or min(3 * table.default_features(), table.num_rows // 3)
     groups = [sphere_group(tuple(range(table.inputs.sphere_dim)), count)]
     return _finish(table, groups, 0.3, None, progress)
 

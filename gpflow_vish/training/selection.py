@@ -5,7 +5,7 @@ from typing import Any
 import gpflow
 import numpy as np
 
-from gpflow_vish.checks import check_integer, check_positive
+from gpflow_vish.checks import Seed, check_integer, check_positive
 from gpflow_vish.data import ArrayRows, Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import HarmonicNoise
@@ -13,7 +13,6 @@ from gpflow_vish.models.sums import accumulate
 from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.noise import search_noise
 from gpflow_vish.search.selection import select
-from gpflow_vish.training.preparation import Seed
 
 
 def select_harmonics(

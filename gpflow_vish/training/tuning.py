@@ -1,16 +1,31 @@
 """Hyperparameters by L-BFGS on the bound."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import gpflow
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
+from scipy.optimize import Bounds, minimize
 
 from gpflow_vish.checks import check_integer
-from gpflow_vish.models import CollapsedGPR
+from gpflow_vish.models import CollapsedGPR, Sums
 from gpflow_vish.models.summary import undone_on_error
 from gpflow_vish.parallel import progress_bar
+
+
+class _Pilot(CollapsedGPR):
+    """
+    A sample that stands for the whole table, each of its rows for `copies` rows.
+
+    On its own it would switch off inputs whose effect is too weak to show in so few rows.
+    """
+
+    copies = 1.0
+
+    def sums(self) -> Sums:
+        return Sums(*(self.copies * value for value in super().sums()))
 
 
 def fit(
@@ -37,7 +52,7 @@ def fit(
     with undone_on_error(model.trainable_variables):
         if model.rows is not None and per_row:
             sample = model.rows.sample(sample_size, np.random.default_rng(seed))
-            pilot = CollapsedGPR(
+            pilot = _Pilot(
                 sample,
                 model.kernel,
                 model.inducing_variable,
@@ -46,40 +61,68 @@ def fit(
                 progress=False,
             )
             pilot.likelihood = model.likelihood
-            _train(pilot, sample.num_rows, max_steps, "Learning the projection", progress)
+            pilot.copies = (model.rows.num_rows or 0) / sample.num_rows
+            _train(
+                pilot,
+                sample.num_rows * pilot.copies,
+                max_steps,
+                "Learning the projection",
+                progress,
+            )
         with _frozen(per_row):
             _train(model, float(model.sums().count), max_steps, "Learning the spectrum", progress)
     return model
 
 
-def minimise(
-    loss: Callable[[], tf.Tensor],
-    variables: Sequence[tf.Variable],
-    max_steps: int,
-    description: str,
-    progress: bool,
-    tolerance: float = 1e-6,
-) -> None:
-    """Run L-BFGS eagerly: the work is in large products, so tracing would not pay for itself."""
-    if not variables:
-        return
-    with progress_bar(description, max_steps, "steps", progress) as bar:
-        gpflow.optimizers.Scipy().minimize(
-            loss,
-            variables,
-            compile=False,
-            callback=lambda _: bar.update(),
-            options={"maxiter": max_steps, "maxfun": 2 * max_steps, "ftol": tolerance},
-        )
-
-
 def _train(
     model: CollapsedGPR, num_rows: float, max_steps: int, description: str, progress: bool
 ) -> None:
-    def loss() -> tf.Tensor:
-        return model.training_loss() / max(num_rows, 1)
+    """
+    L-BFGS, eagerly: the work is in large products, so tracing would not pay for itself.
 
-    minimise(loss, model.trainable_variables, max_steps, description, progress)
+    Positive parameters move on a log scale. They often end up orders of magnitude from where they
+    start, and GPflow's softplus makes that a long way.
+    """
+    parameters = model.trainable_parameters
+    if not parameters:
+        return
+    variables = [parameter.unconstrained_variable for parameter in parameters]
+    sizes = [variable.shape.num_elements() for variable in variables]
+    is_log = np.repeat([type(p.transform) is tfp.bijectors.Softplus for p in parameters], sizes)
+
+    def assign(point: np.ndarray) -> np.ndarray:
+        """Set the variables, and return their derivatives with respect to `point`."""
+        positive = np.exp(np.where(is_log, point, 0))
+        slope = -np.expm1(-positive)  # Of the softplus.
+        values = np.where(is_log, positive + np.log(slope), point)
+        for variable, part in zip(variables, np.split(values, np.cumsum(sizes)), strict=False):
+            variable.assign(part.reshape(variable.shape))
+        return np.where(is_log, positive / slope, 1)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        factors = assign(point)
+        with tf.GradientTape() as tape:
+            value = model.training_loss() / max(num_rows, 1)
+        gradients = tape.gradient(value, variables, unconnected_gradients="zero")
+        return float(value), factors * _flatten(gradients)
+
+    start = _flatten(variables)
+    start = np.where(is_log, np.log(np.logaddexp(0, start) + 1e-300), start)
+    with progress_bar(description, max_steps, "steps", progress) as bar:
+        result = minimize(
+            loss,
+            start,
+            method="L-BFGS-B",
+            jac=True,
+            bounds=Bounds(*(start + np.where(is_log, 15, np.inf) * side for side in (-1, 1))),
+            callback=lambda _: bar.update(),
+            options={"maxiter": max_steps, "maxfun": 2 * max_steps, "ftol": 1e-6},
+        )
+    assign(result.x)
+
+
+def _flatten(tensors: Sequence[tf.Tensor]) -> np.ndarray:
+    return np.concatenate([np.ravel(tf.convert_to_tensor(t)) for t in tensors], dtype=float)
 
 
 @contextmanager

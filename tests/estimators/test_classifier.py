@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtr, softmax
+from sklearn.datasets import load_digits
 
 from gpflow_vish.estimators import VISHClassifier
 from tests.estimators.tables import rmse, smooth, table
@@ -72,3 +73,22 @@ def test_weights_shift_the_odds():
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
         VISHClassifier().fit(X[:4], labels)
+
+
+def test_weights_count_rows():
+    shares = np.linspace(0.1, 0.9, 12)
+    cells, labels = np.tile(np.arange(12.0), 2)[:, None], np.repeat([0, 1], 12)
+    estimator = VISHClassifier().fit(cells, labels, 1000 * np.append(1 - shares, shares))
+    assert_allclose(estimator.predict_proba(cells[:12])[:, 1], shares, atol=0.03)
+
+
+def test_a_very_rare_class_is_not_overpredicted():
+    rows, labels = table(20_000)[0], np.arange(20_000) % 1000 == 0
+    probabilities = VISHClassifier(30).fit(rows, labels).predict_proba(rows)
+    assert probabilities[:, 1].sum() == pytest.approx(20, abs=5)
+
+
+def test_many_weak_columns_on_real_digits():
+    pixels, digits = load_digits(return_X_y=True)
+    estimator = VISHClassifier().fit(pixels[::2], digits[::2])
+    assert estimator.score(pixels[1::2], digits[1::2]) > 0.92

@@ -142,7 +142,8 @@ def test_skewed_columns_with_gross_outliers():
 def test_gross_outliers_in_the_target_are_left_out_and_reported(size):
     X, y = table(SIZES[size][0])
     y[::40] = 9999
-    estimator = VISHRegressor(SIZES[size][1]).fit(X, y)
+    with pytest.warns(UserWarning, match="gross outliers are left out"):
+        estimator = VISHRegressor(SIZES[size][1]).fit(X, y)
     assert rmse(estimator.predict(X_TEST), smooth(X_TEST)) < 0.15
     assert "gross outliers" in estimator.summary()
 
@@ -174,6 +175,27 @@ def test_counts(dispersion):
     mean, stddev = estimator.predict(X_TEST, return_std=True)
     assert rmse(np.log(mean), 2.5 + smooth(X_TEST) / 2) < 0.05 + dispersion / 5
     assert np.std((counts(X_TEST, rng) - mean) / stddev) == pytest.approx(1, abs=0.12)
+    assert np.mean(mean) == pytest.approx(np.mean(np.exp(2.5 + smooth(X_TEST) / 2)), rel=0.03)
+    assert estimator.predict([[0, 0, 0, 999]]) < 3 * np.exp(2.5)
     draws = estimator.sample_y(X_TEST[:4], 20_000)
     assert_allclose([draws.mean(axis=1), draws.std(axis=1)], [mean[:4], stddev[:4]], rtol=0.05)
     assert_allclose(np.diag(estimator.predict(X_TEST[:4], return_cov=True)[1]), stddev[:4] ** 2)
+
+
+def test_a_level_that_training_lacked_gets_a_wide_interval():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(60, size=5000), rng.normal(size=60)
+    X, y = (
+        np.column_stack([codes, rng.normal(size=5000)]),
+        effects[codes] + 0.2 * rng.normal(size=5000),
+    )
+    is_seen = codes % 6 != 3
+    estimator = VISHRegressor().fit(X[is_seen], y[is_seen])
+    assert coverage(estimator, X[~is_seen], y[~is_seen]) > 0.7
+    assert estimator.predict(X[is_seen], return_std=True)[1].max() < 0.3
+
+
+def test_rare_large_claims_are_not_outliers():
+    rng, (X, _) = np.random.default_rng(0), table(600)
+    y = (np.arange(600) % 9 == 0) * rng.lognormal(7, 1, size=600)
+    assert VISHRegressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)

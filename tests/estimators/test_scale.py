@@ -8,12 +8,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_vish as vish
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
-from tests.estimators.tables import rmse, smooth, table
+from tests.estimators.tables import coverage, rmse, smooth, table
 
 X, Y = table(8000)
 X_TEST, _ = table(300, seed=1)
@@ -113,3 +114,35 @@ def test_a_new_process_predicts_the_same_and_goes_on(tmp_path):
     before = estimator.predict(X[4000:], return_std=True)
     after = estimator.partial_fit(X[4000:], Y[4000:]).predict(X[4000:], return_std=True)
     assert_allclose(np.load(paths[2]), [before, after], atol=1e-10)
+
+
+def test_a_stream_of_frames_is_read_by_name():
+    frame = pd.DataFrame(X[:200], columns=list("abcd"))
+    swapped = frame[list("bacd")]
+    with pytest.raises(ValueError, match="Column 0 is 'b'"):
+        VISHRegressor().fit([(frame, Y[:200]), (swapped, Y[:200])])
+    estimator = VISHRegressor().fit([[frame, Y[:200]]])
+    assert_allclose(next(estimator.predict([[frame, Y[:200]]])), estimator.predict(frame))
+    with pytest.raises(ValueError, match="Column 0 is 'b'"):
+        next(estimator.predict([swapped]))
+
+
+def test_a_data_set_with_text_labels():
+    dataset = tf.data.Dataset.from_tensor_slices((X[:300], LABELS[:300])).batch(100)
+    assert VISHClassifier().fit(dataset).classes_.tolist() == ["down", "up"]
+
+
+def test_updates_that_the_first_fit_cannot_follow_are_not_silent():
+    with pytest.warns(UserWarning, match="1 of 3500"):
+        estimator = VISHRegressor(40).fit(X[:3500], np.append(Y[:3499], 9999))
+    with pytest.raises(ValueError, match="Fit afresh"):
+        estimator.partial_fit(X, Y + 100)
+    later = X + [6, 0, 0, 0]
+    with pytest.warns(UserWarning, match="outside the range"):
+        estimator.partial_fit(later, smooth(later))
+    assert coverage(estimator, later, smooth(later)) > 0.92
+
+
+def test_an_update_after_mostly_zero_weights():
+    estimator = VISHRegressor().fit(X[:3200], Y[:3200], np.arange(3200) < 100)
+    assert len(estimator.partial_fit(X[-50:], Y[-50:]).model_.data[0]) == 150

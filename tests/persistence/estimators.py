@@ -1,0 +1,52 @@
+"""
+One estimator of each kind, for the saved files that every later release must still open.
+
+`python -m tests.persistence.estimators` writes the files that are missing. Never replace one.
+"""
+
+import numpy as np
+import pandas as pd
+
+import gpflow_vish as vish
+from gpflow_vish.estimators import VISHClassifier, VISHRegressor
+from gpflow_vish.persistence import FORMAT_VERSION
+from tests.persistence.cases import FIXTURES
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "lat": rng.uniform(40, 50, 3200),
+        "lon": rng.uniform(-5, 5, 3200),
+        "größe": np.exp(2 * rng.normal(size=3200)),
+        "code": rng.integers(9, size=3200),
+    }
+)
+F = (np.sin(X["lon"] / 2) + X["code"] % 2).to_numpy()
+Y = F + np.exp((X["lat"].to_numpy() - 50) / 4) * rng.normal(size=3200)
+X_NEW = pd.DataFrame([[45, 1, 2.5, 3], [41, -4, 0.1, 8], [60, 20, 1e4, 2]], columns=X.columns)
+
+ESTIMATORS = {
+    "features": lambda: VISHRegressor(20, inputs="latlon").fit(X, Y),
+    "exact": lambda: VISHRegressor().fit(X[:30], np.column_stack([Y, F])[:30], 1 + X["code"][:30]),
+    "counts": lambda: VISHRegressor(12, likelihood="poisson").fit(X, np.round(np.exp(Y))),
+    "binary": lambda: VISHClassifier(12).fit(X, Y > 0.5),
+    "classes": lambda: VISHClassifier(12).fit(
+        X, np.array(["NA", "1", "é"])[np.digitize(Y, [0, 1])]
+    ),
+}
+
+
+def outputs(estimator):
+    if isinstance(estimator, VISHClassifier):
+        return estimator.predict_proba(X_NEW)
+    return np.column_stack(estimator.predict(X_NEW, return_std=True))
+
+
+if __name__ == "__main__":
+    folder = FIXTURES / f"format_{FORMAT_VERSION}" / "estimators"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, build in ESTIMATORS.items():
+        if not (folder / f"{name}.vish").exists():
+            estimator = build()
+            vish.save(estimator, folder / f"{name}.vish")
+            np.savetxt(folder / f"{name}.txt", outputs(estimator))
