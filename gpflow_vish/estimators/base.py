@@ -15,8 +15,12 @@ from gpflow_vish.checks import check_finite
 from gpflow_vish.data import map_rows
 from gpflow_vish.data.batch import counting_rows_from
 from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
+from gpflow_vish.models.device import default_gpu
+from gpflow_vish.parallel import parallel_map
 from gpflow_vish.training import Fitted
 from gpflow_vish.training.report import describe
+
+_CPU_BLOCK, _GPU_BLOCK = 2**13, 2**17
 
 
 class VISHEstimator(BaseEstimator):
@@ -95,11 +99,13 @@ def _in_blocks(function: Callable[[np.ndarray], Any], width: int, X: np.ndarray)
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns, but the estimator was fitted on {width}.")
     check_finite("X", X)
-    size = 2**20 // width
-    if len(X) <= size:
+    if len(X) <= _CPU_BLOCK:
         return function(X)
-    results = []
-    for start in range(0, len(X), size):
+
+    def apply(start: int) -> Any:
         with counting_rows_from(start):
-            results.append(function(X[start : start + size]))
+            return function(X[start : start + size])
+
+    size = _CPU_BLOCK if default_gpu() is None else _GPU_BLOCK
+    results = parallel_map(apply, range(0, len(X), size))
     return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
