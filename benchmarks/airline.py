@@ -27,9 +27,11 @@ from benchmarks.timing import print_table
 SVGP, SGPR, DEFAULT, SMALL = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor", "VISHRegressor, 200"
 
 
-def collapsed(kernel: gpflow.kernels.Kernel, X: np.ndarray, y: np.ndarray) -> Predict:
+def collapsed(
+    kernel: gpflow.kernels.Kernel, X: np.ndarray, y: np.ndarray, **options: int
+) -> Predict:
     model = vish.training.fit(
-        vish.models.CollapsedGPR((X, y), kernel, progress=False), progress=False
+        vish.models.CollapsedGPR((X, y), kernel, progress=False), progress=False, **options
     )
     return partial(model.predict, with_noise=True)
 
@@ -39,7 +41,9 @@ def whole_degrees(degree: int, X: np.ndarray, y: np.ndarray) -> Predict:
 
 
 def additive(X: np.ndarray, y: np.ndarray) -> Predict:
-    return collapsed(vish.kernels.additive(X.shape[1], max_degree=30), X, y)
+    return collapsed(
+        vish.kernels.additive(X.shape[1], max_degree=30), X, y, sample_size=20_000, max_steps=30
+    )
 
 
 RECIPES = {"VISH, 210": partial(whole_degrees, 3), "VISH, 660": partial(whole_degrees, 4)}

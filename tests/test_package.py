@@ -14,7 +14,7 @@ def test_imports_go_down_the_map_of_the_code():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         allowed = order[order.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py")) :]
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("gpflow_vish"):
+            if isinstance(node, ast.ImportFrom) and str(node.module).startswith("gpflow_vish"):
                 imported = node.module.split(".")[1:2] or [alias.name for alias in node.names]
                 assert set(imported) <= set(allowed), f"{path} imports {imported}"
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 import gpflow
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.checks import check_finite, check_integer
-from gpflow_vish.data import Batch, Rows, as_rows
+from gpflow_vish.data import Batch, Rows, as_rows, is_dask
 from gpflow_vish.data.batch import as_numbers, join
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
@@ -62,6 +62,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         """
         if self.likelihood not in _FITS:
             raise ValueError(f"likelihood must be one of {list(_FITS)}, not {self.likelihood!r}.")
+        if self.likelihood == "poisson" and y is not None and not is_dask(y):
+            y = column_or_1d(y, warn=True)
         blank = self._blank()
         rows = blank._rows(X, y, sample_weight, reset=True)
         fitted = _FITS[self.likelihood](rows, **self._options())

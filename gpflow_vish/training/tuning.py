@@ -31,8 +31,8 @@ class _Pilot(CollapsedGPR):
 def fit(
     model: CollapsedGPR,
     *,
-    sample_size: int = 20_000,
-    max_steps: int = 30,
+    sample_size: int = 40_000,
+    max_steps: int = 20,
     seed: int | np.random.Generator = 0,
     progress: bool = True,
 ) -> CollapsedGPR:
