@@ -20,6 +20,7 @@ from benchmarks import baselines
 from benchmarks.tables import Split, load, split, standardise
 from benchmarks.timing import print_table, timed
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
+from gpflow_vish.likelihoods import Logistic
 
 TABLES = ["magic", "dry_bean", "bike_hourly", "airline_2008_jan_apr"]
 _BOOSTING = {"max_iter": 300, "early_stopping": True, "random_state": 0}
@@ -36,6 +37,9 @@ class Labels:
         likelihood = (
             gpflow.likelihoods.Bernoulli() if is_binary else gpflow.likelihoods.Softmax(classes)
         )
+        if is_binary and len(y) > 100_000:
+            # GPflow's probit is not log-concave, and with so many rows its natural steps give NaN.
+            likelihood = Logistic()
         self.svgp = {"likelihood": likelihood, "num_latent_gps": 1 if is_binary else classes}
         self.estimators = {
             "VISH": VISHClassifier(progress=False),
