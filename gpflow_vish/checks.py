@@ -1,5 +1,7 @@
 """Checks of arguments and values, with errors that name the cause and the place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 import numpy as np
@@ -8,6 +10,9 @@ import tensorflow as tf
 from gpflow_vish.arrays import Array
 
 Seed = int | np.random.Generator | None
+
+UNIT_TOLERANCE = 1e-3
+"""How far from 1 the length of a point on the sphere may be: enough for three decimals."""
 
 
 def check_integer(name: str, value: object, minimum: int, maximum: float = np.inf) -> int:
@@ -46,9 +51,22 @@ class RowError(ValueError):
         return f"In row {self.row}, {self.problem}"
 
 
+@contextmanager
+def counting_rows_from(first_row: int) -> Iterator[None]:
+    """Make an error about a row of a batch name that row's place in the whole table."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(error.problem, first_row + error.row) from None
+
+
 def check_rows(valid: Array, problem: str) -> None:
     """Name the first row where `valid` [N] is false. XLA drops the check, like any assertion."""
     if tf.is_symbolic_tensor(valid):
         tf.debugging.Assert(tf.reduce_all(valid), ["In row", tf.where(~valid)[:1], problem])
     elif not np.all(valid):
         raise RowError(problem, int(np.argmin(valid)))
+
+
+def is_unit(squared_lengths: Array) -> Array:
+    return abs(squared_lengths**0.5 - 1) <= UNIT_TOLERANCE

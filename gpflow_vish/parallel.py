@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import tensorflow as tf
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from gpflow_vish.checks import counting_rows_from
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -79,6 +82,22 @@ def parallel_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_blocks(function: Callable[[np.ndarray], Any], X: np.ndarray, size: int) -> Any:
+    """A function from rows to an array, or to a tuple of arrays, on `size` rows at a time."""
+    if len(X) <= size:
+        return function(X)
+
+    def apply(start: int) -> Any:
+        with counting_rows_from(start):
+            return function(X[start : start + size])
+
+    return concatenate_results(parallel_map(apply, range(0, len(X), size)))
+
+
+def concatenate_results(results: Iterable[Any]) -> Any:
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
 
 
 def progress_bar(description: str, total: int | None, unit: str, show: bool) -> tqdm:

@@ -10,8 +10,7 @@ from gpflow.base import TensorData
 from gpflow.utilities import positive
 
 from gpflow_vish.arrays import Array, as_float64, concatenate, ones_like, take, total, transpose
-from gpflow_vish.checks import check_integer, check_positive, check_rows
-from gpflow_vish.harmonics.basis import UNIT_TOLERANCE
+from gpflow_vish.checks import check_integer, check_positive, check_rows, is_unit
 from gpflow_vish.sphere import from_latlon
 
 INPUT_KINDS = ("euclidean", "sphere", "latlon")
@@ -113,7 +112,7 @@ class Spheres:
 def check_unit_vectors(points: Array) -> None:
     """Refuse points [d, N] that are not on the unit sphere."""
     check_rows(
-        abs(total(points * points, 0) - 1) <= UNIT_TOLERANCE,
+        is_unit(total(points * points, 0)),
         'X is not a unit vector, as inputs="sphere" requires.',
     )
 

@@ -1,12 +1,11 @@
 """A checked block of rows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpflow_vish.checks import RowError, check_finite
+from gpflow_vish.checks import check_finite
 
 
 class Batch(NamedTuple):
@@ -22,6 +21,9 @@ class Batch(NamedTuple):
 
     def rows(self, selection: slice | np.ndarray) -> "Batch":
         return Batch(*(array[selection] for array in self))
+
+    def blocks(self, size: int) -> Iterator["Batch"]:
+        return (self.rows(slice(start, start + size)) for start in range(0, self.num_rows, size))
 
 
 def join(batches: Sequence[Batch]) -> Batch:
@@ -67,12 +69,3 @@ def as_batch(X: Any, Y: Any, weights: Any = None, *, first_row: int = 0) -> Batc
     if (arrays[2] < 0).any():
         raise ValueError(f"weights is negative at row {first_row + np.argmax(arrays[2] < 0)}.")
     return Batch(*arrays)
-
-
-@contextmanager
-def counting_rows_from(first_row: int) -> Iterator[None]:
-    """Make an error about a row of a batch name that row's place in the whole table."""
-    try:
-        yield
-    except RowError as error:
-        raise RowError(error.problem, first_row + error.row) from None

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpflow_vish.data.batch import Batch, as_batch, check_shapes, counting_rows_from
+from gpflow_vish.checks import counting_rows_from
+from gpflow_vish.data.batch import Batch, as_batch, check_shapes
 from gpflow_vish.data.blocks import gather, read, rows_per_block
 from gpflow_vish.parallel import parallel_map, progress_bar
 
@@ -121,9 +122,8 @@ def checked_batches(
     step = batch_size * max(rows_per_block(arrays[0]) // batch_size, 1)
     for start in range(0, len(arrays[0]), step):
         rows = slice(start, start + step)
-        block = as_batch(*(read(array, rows) for array in arrays), first_row=first_row + start)
-        for offset in range(0, block.num_rows, batch_size):
-            yield block.rows(slice(offset, offset + batch_size))
+        checked = as_batch(*(read(array, rows) for array in arrays), first_row=first_row + start)
+        yield from checked.blocks(batch_size)
 
 
 class ArrayRows(LocalRows):

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gpflow_vish.data.batch import as_numbers, check_matrix, counting_rows_from
+from gpflow_vish.checks import counting_rows_from
+from gpflow_vish.data.batch import as_numbers, check_matrix
 from gpflow_vish.data.blocks import read, releasable_mapping, rows_per_block
 from gpflow_vish.data.rows import ArrayRows, Rows
 from gpflow_vish.data.streams import StreamRows
+from gpflow_vish.parallel import concatenate_results
 
 
 def is_dask(value: Any) -> bool:
@@ -62,8 +64,7 @@ def map_rows(function: Callable[[np.ndarray], Any], X: Any) -> Any:
         return function(as_numbers("X", X))
     step = rows_per_block(X, 2**22)
     blocks = (read(X, slice(start, start + step)) for start in range(0, max(len(X), 1), step))
-    results = list(_map_batches(function, blocks))
-    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
+    return concatenate_results(_map_batches(function, blocks))
 
 
 def _map_batches(function: Callable[[np.ndarray], Any], batches: Iterable[Any]) -> Iterator[Any]:

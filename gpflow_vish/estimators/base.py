@@ -6,17 +6,15 @@ from typing import Any, Self
 
 import gpflow
 import numpy as np
-import tensorflow as tf
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import map_rows
-from gpflow_vish.data.batch import counting_rows_from
 from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
 from gpflow_vish.models.device import default_gpu
-from gpflow_vish.parallel import parallel_map
+from gpflow_vish.parallel import in_blocks
 from gpflow_vish.training import Fitted
 from gpflow_vish.training.report import describe
 
@@ -91,21 +89,13 @@ class VISHEstimator(BaseEstimator):
     def _map(self, function: Callable[[np.ndarray], Any], X: Any) -> Any:
         """`function` of the rows of a table, a Dask collection or a stream."""
         X = CheckedFrames(self, X) if is_stream(X) else validate(self, X, reset=False)
-        return map_rows(partial(_in_blocks, function, self.n_features_in_), X)
+        return map_rows(partial(_checked, function, self.n_features_in_), X)
 
 
-def _in_blocks(function: Callable[[np.ndarray], Any], width: int, X: np.ndarray) -> Any:
+def _checked(function: Callable[[np.ndarray], Any], width: int, X: np.ndarray) -> Any:
     """Scaled inputs are wider than X, so only a block of them exists at a time."""
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns, but the estimator was fitted on {width}.")
     check_finite("X", X)
-    if len(X) <= _CPU_BLOCK:
-        return function(X)
-
-    def apply(start: int) -> Any:
-        with counting_rows_from(start):
-            return function(X[start : start + size])
-
-    size = _CPU_BLOCK if default_gpu() is None else _GPU_BLOCK
-    results = parallel_map(apply, range(0, len(X), size))
-    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
+    is_on_gpu = len(X) > _CPU_BLOCK and default_gpu() is not None
+    return in_blocks(function, X, _GPU_BLOCK if is_on_gpu else _CPU_BLOCK)

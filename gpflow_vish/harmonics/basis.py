@@ -4,12 +4,9 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpflow_vish.checks import check_rows
+from gpflow_vish.checks import check_rows, is_unit
 from gpflow_vish.harmonics.indices import check_indices, harmonic_indices, num_harmonics
 from gpflow_vish.harmonics.recurrence import Recurrence
-
-UNIT_TOLERANCE = 1e-3
-"""How far from 1 the squared length of a point on the sphere may be: enough for rounded files."""
 
 
 class SphericalHarmonics:
@@ -47,7 +44,7 @@ class SphericalHarmonics:
         # Factors of high-degree harmonics overflow float32 even where their product does not.
         z = tf.transpose(tf.reshape(tf.cast(points, tf.float64), [-1, self.ambient_dim]))  # [d, N]
         squared_length = tf.reduce_sum(z * z, axis=0)
-        check_rows(abs(squared_length - 1) <= UNIT_TOLERANCE, "the point is not a unit vector.")
+        check_rows(is_unit(squared_length), "the point is not a unit vector.")
         values = self._recurrence(z * tf.math.rsqrt(squared_length), tf.ones_like(z[:1]))
         values = tf.cast(values, points.dtype if points.dtype.is_floating else tf.float64)
         return tf.reshape(values, tf.concat([[len(self)], tf.shape(points)[:-1]], 0))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from gpflow_vish.arrays import flatten_rows
-from gpflow_vish.checks import RowError
+from gpflow_vish.checks import counting_rows_from
 
 RowFunction = Callable[[tf.Tensor], tf.Tensor]
 
@@ -13,7 +13,7 @@ _MAX_ENTRIES = 2**22
 _MIN_ROWS = 2048
 
 
-def map_rows(function: RowFunction, X: tf.Tensor, entries_per_row: int | None) -> tf.Tensor:
+def map_batches(function: RowFunction, X: tf.Tensor, entries_per_row: int | None) -> tf.Tensor:
     """
     Apply a `function` from [N, D] to [N, K] to inputs [batch..., N, D], some rows at a time.
 
@@ -34,10 +34,8 @@ def map_rows(function: RowFunction, X: tf.Tensor, entries_per_row: int | None) -
 def _eager(function: RowFunction, rows: tf.Tensor, limit: int) -> tf.Tensor:
     results = []
     for start in range(0, len(rows), limit):
-        try:
+        with counting_rows_from(start):
             results.append(function(rows[start : start + limit]))
-        except RowError as error:
-            raise RowError(error.problem, start + error.row) from None
     return tf.concat(results, 0)
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 
 from gpflow_vish.arrays import as_float64
-from gpflow_vish.inference.batches import map_rows
+from gpflow_vish.inference.batches import map_batches
 from gpflow_vish.inference.features import SphericalHarmonicFeatures
 from gpflow_vish.inference.triangular import squared_norms
 from gpflow_vish.kernels.expansion import Expansion
@@ -41,7 +41,7 @@ def conditional(
     if full_cov:
         return _joint(expansion, q_mu, q_sqrt, X)
     marginals = partial(_marginals, expansion, q_mu, q_sqrt)
-    moments = map_rows(marginals, X, features.num_inducing if in_batches else None)
+    moments = map_batches(marginals, X, features.num_inducing if in_batches else None)
     mean, variance = tf.split(tf.cast(moments, q_mu.dtype), 2, axis=-1)
     return mean, variance
 

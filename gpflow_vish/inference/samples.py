@@ -11,7 +11,7 @@ from gpflow.utilities import freeze
 
 from gpflow_vish.arrays import as_float64
 from gpflow_vish.checks import Seed, check_integer
-from gpflow_vish.inference.batches import map_rows
+from gpflow_vish.inference.batches import map_batches
 from gpflow_vish.inference.features import SphericalHarmonicFeatures, latent_kernels
 from gpflow_vish.inference.posterior import HarmonicPosterior, Latent, split_latents
 from gpflow_vish.inference.remainder import Waves
@@ -89,7 +89,7 @@ class FunctionSamples:
     def __call__(self, X: TensorType) -> tf.Tensor:
         """The values [batch..., S, N, P] at X [batch..., N, D], like `predict_f_samples`."""
         X, dtype = as_float64(X), self._latents[0].expansion.dtype
-        values = tf.concat([map_rows(g, X, g.entries_per_row) for g in self._latents], -1)
+        values = tf.concat([map_batches(g, X, g.entries_per_row) for g in self._latents], -1)
         shape = tf.concat([tf.shape(X)[:-1], [self._num_latents, self.num_samples]], 0)
         values = tf.einsum("...nls->...snl", tf.reshape(tf.cast(values, dtype), shape))
         if self._mixing is not None:

@@ -13,7 +13,7 @@ from scipy.linalg import cholesky, lapack, solve_triangular
 
 from gpflow_vish.data.batch import as_batch
 from gpflow_vish.kernels import ChordalMatern32
-from gpflow_vish.parallel import parallel_map
+from gpflow_vish.parallel import in_blocks
 
 
 class Chordal(NamedTuple):
@@ -68,8 +68,7 @@ class ExactPredictor:
     whitening: np.ndarray  # The inverse of the Cholesky factor of K + noise.
 
     def __call__(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
-        def predict(start: int) -> tuple[np.ndarray, ...]:
-            rows = X[start : start + 256]
+        def predict(rows: np.ndarray) -> tuple[np.ndarray, ...]:
             cross, _ = self.kernel.covariance(rows, self.X)
             mean = cross @ self.coefficients
             if not with_variance:
@@ -78,8 +77,7 @@ class ExactPredictor:
             prior = self.kernel.variance * self.kernel.project(rows)[1] ** 2
             return mean, 0 * mean + np.maximum(prior - explained, 0)[:, None]
 
-        results = parallel_map(predict, range(0, max(len(X), 1), 256))
-        return tuple(map(np.concatenate, zip(*results, strict=True)))
+        return in_blocks(predict, X, 256)
 
 
 class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixin):

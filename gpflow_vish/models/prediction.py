@@ -9,12 +9,12 @@ import numpy as np
 from gpflow.base import TensorType
 
 from gpflow_vish.arrays import Array, concatenate, total, transpose
-from gpflow_vish.data.batch import check_matrix, counting_rows_from
+from gpflow_vish.data.batch import check_matrix
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
 from gpflow_vish.models import device
 from gpflow_vish.models.sums import cpu_batch_size
-from gpflow_vish.parallel import parallel_map
+from gpflow_vish.parallel import in_blocks
 
 
 @dataclass(frozen=True)
@@ -48,39 +48,25 @@ class Predictor:
         check_matrix(X)
         if self.width not in (None, np.shape(X)[1]):
             raise ValueError(f"X has {np.shape(X)[1]} columns, but the model has {self.width}.")
-        M = self.feature_map.num_features
+        M, parameters = self.feature_map.num_features, self.parameters(with_variance)
         gpu = device.gpu_for(len(X), M)
         if gpu is None:
-            size, function = (
-                cpu_batch_size(self.feature_map),
-                partial(self.marginals, with_variance=with_variance),
-            )
+            size, function = cpu_batch_size(self.feature_map), partial(self._on_cpu, parameters)
         else:
-            parameters = device.place(gpu, self.parameters(with_variance))
-            size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, parameters)
-        results = tuple(np.empty((len(X), self.mean.shape[1])) for _ in range(1 + with_variance))
-
-        def fill(start: int) -> None:
-            rows = slice(start, start + size)
-            with counting_rows_from(start):
-                parts = function(np.asarray(X[rows], float))
-            for result, part in zip(results, parts, strict=False):
-                result[rows] = part
-
-        for _ in parallel_map(fill, range(0, len(X), size)):
-            pass
-        return results
-
-    def marginals(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
-        """The same for one float64 batch, in the calling thread."""
-        results = marginals(self.feature_map, self.scales, X, *self.parameters(with_variance))
-        return results[: 1 + with_variance]
+            placed = device.place(gpu, parameters)
+            size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, placed)
+        return in_blocks(
+            lambda rows: function(np.asarray(rows, float))[: 1 + with_variance], X, size
+        )
 
     def parameters(self, with_variance: bool = True) -> tuple[np.ndarray | None, ...]:
         """The arguments that the function `marginals` takes after X."""
         if not with_variance:
             return self.mean, None, None, None
         return self.mean, self.root, *(self.prior or (None, None))
+
+    def _on_cpu(self, parameters: Sequence[Array], X: np.ndarray) -> tuple[Array, ...]:
+        return marginals(self.feature_map, self.scales, X, *parameters)
 
     def _on_gpu(self, gpu: str, parameters: Sequence[Array], X: np.ndarray) -> tuple[Array, ...]:
         padded = device.pad(X, device.gpu_batch_size(self.feature_map.num_features))

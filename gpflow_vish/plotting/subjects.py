@@ -12,6 +12,7 @@ from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.likelihoods import Logistic, Softmax
+from gpflow_vish.parallel import in_blocks
 from gpflow_vish.plotting.canvas import some_rows
 from gpflow_vish.search.directions import relevance
 from gpflow_vish.training.report import term_names
@@ -221,7 +222,5 @@ def _zonal_parts(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
 
 
 def _in_batches(predict: Any, X: np.ndarray) -> Moments:
-    X = X.astype(gpflow.default_float())
-    batches = (X[start : start + _BATCH_ROWS] for start in range(0, len(X), _BATCH_ROWS))
-    mean, variance = map(np.concatenate, zip(*map(predict, batches), strict=True))
-    return mean, np.sqrt(np.maximum(variance, 0))
+    mean, variance = in_blocks(predict, X.astype(gpflow.default_float()), _BATCH_ROWS)
+    return np.asarray(mean), np.sqrt(np.maximum(variance, 0))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpflow_vish import sphere
-from gpflow_vish.harmonics.basis import UNIT_TOLERANCE
+from gpflow_vish.checks import is_unit
 from gpflow_vish.preprocessing.warps import Warps
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
@@ -105,7 +105,7 @@ def _location_width(X: np.ndarray, inputs: str) -> int:
     # The unit vector is the run of leading columns that most often has unit length. A tie goes
     # to the globe, and then to the shorter run.
     widths = sorted(range(2, X.shape[1] + 1), key=lambda width: width != 3)
-    shares = np.mean(abs(np.cumsum(X**2, axis=1) - 1) <= UNIT_TOLERANCE, axis=0)
+    shares = np.mean(is_unit(np.cumsum(X**2, axis=1)), axis=0)
     return max(widths, key=lambda width: shares[width - 1])
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpflow_vish.data import Batch
+from gpflow_vish.data.rows import add_up
 from gpflow_vish.models.sums import weighted_products
 from gpflow_vish.parallel import parallel_map
 from gpflow_vish.search.candidates import coded_group, new_group
@@ -86,9 +87,8 @@ class Proposer:
             count = min(size, 8 + 10 * len(columns) ** 2)
             group = new_group(columns, self._limits, count, 1.5 / len(columns) ** 0.25)
         features = feature_map([group])
-        blocks = (residual.rows(slice(i, i + 4096)) for i in range(0, residual.num_rows, 4096))
-        products = [weighted_products(*features, *block) for block in blocks]
-        gram, cross, squares, _ = map(sum, zip(*products, strict=True))
+        products = (weighted_products(*features, *block) for block in residual.blocks(4096))
+        gram, cross, squares, _ = add_up(products)
 
         stddevs = np.sqrt(prior_variances([group]) * residual.Y.size / max(np.sum(squares), 1e-12))
         strengths, directions = np.linalg.eigh(gram * stddevs * stddevs[:, None])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpflow_vish.models import Sums
-from gpflow_vish.search.linear import natural_parameters
+from gpflow_vish.models.coefficients import natural_parameters
 
 _SHORTLIST = 128
 

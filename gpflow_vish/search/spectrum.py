@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpflow_vish.models import Predictor, Sums
+from gpflow_vish.models.coefficients import natural_parameters, solve, unscale
 from gpflow_vish.parallel import share_of_cores
 from gpflow_vish.search.groups import (
     Group,
@@ -15,7 +16,6 @@ from gpflow_vish.search.groups import (
     prior_variances,
     split_by_group,
 )
-from gpflow_vish.search.linear import Solution, natural_parameters, solve
 
 LOG_EIGENVALUE_LIMITS = (-30, 4)
 
@@ -57,12 +57,6 @@ def condition(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> Fi
     stddevs = np.sqrt(prior_variances(groups))
     solutions = [solve(*natural_parameters(problem, stddevs, noise)) for problem in sums]
     return Fit(list(groups), noise, Predictor(*feature_map(groups), *unscale(solutions, stddevs)))
-
-
-def unscale(solutions: Sequence[Solution], stddevs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean [M, L] and root [K, M, M] that a `Predictor` takes."""
-    means, roots = zip(*solutions, strict=True)
-    return stddevs[:, None] * np.hstack(means), np.stack(roots) * stddevs
 
 
 def revive(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> list[Group]:

@@ -1,8 +1,8 @@
 """Geometry, optimisers and Fréchet statistics on the unit sphere."""
 
-from .coordinates import from_latlon, to_latlon
-from .frechet import FrechetResult, frechet_mean, frechet_median
-from .geometry import (
+from gpflow_vish.sphere.coordinates import from_latlon, to_latlon
+from gpflow_vish.sphere.frechet import FrechetResult, frechet_mean, frechet_median
+from gpflow_vish.sphere.geometry import (
     distance,
     exp,
     geodesic,
@@ -12,8 +12,8 @@ from .geometry import (
     to_tangent,
     transport,
 )
-from .newton import StopReason
-from .optimizers import RiemannianAdam, RiemannianSGD
+from gpflow_vish.sphere.newton import StopReason
+from gpflow_vish.sphere.optimizers import RiemannianAdam, RiemannianSGD
 
 __all__ = [
     "FrechetResult",

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from .geometry import project
-from .validation import TensorLike, as_float_tensors, check_rows
+from gpflow_vish.sphere.geometry import project
+from gpflow_vish.sphere.validation import TensorLike, as_float_tensors, check_values
 
 _RADIANS_PER_DEGREE = np.pi / 180
 
@@ -18,8 +18,8 @@ def from_latlon(latlon: TensorLike) -> tf.Tensor:
     _check_columns("latlon", latlon, 2)
     values = tf.get_static_value(latlon)
     if values is not None:
-        check_rows("latlon", np.isfinite(values).all(axis=-1), values, "it must be finite.")
-        check_rows(
+        check_values("latlon", np.isfinite(values).all(axis=-1), values, "it must be finite.")
+        check_values(
             "latlon",
             np.abs(values[..., 0]) <= 90,
             values,

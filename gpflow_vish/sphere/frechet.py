@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from .global_search import solve
-from .newton import Problems, StopReason
-from .validation import (
+from gpflow_vish.sphere.global_search import solve
+from gpflow_vish.sphere.newton import Problems, StopReason
+from gpflow_vish.sphere.validation import (
     TensorLike,
     as_float_tensors,
-    check_rows,
     check_same_length,
     check_unit_length,
+    check_values,
 )
 
 
@@ -134,8 +134,8 @@ def _shares(weights: TensorLike | None, num_points: int) -> np.ndarray:
             f"weights must have shape [..., {num_points}], one per point, not {values.shape}."
         )
     valid = np.isfinite(values) & (values >= 0)
-    check_rows("weights", valid, values, "a weight must be finite and not negative.")
-    check_rows("weights", values.any(axis=-1), values, "some weight must be positive.")
+    check_values("weights", valid, values, "a weight must be finite and not negative.")
+    check_values("weights", values.any(axis=-1), values, "some weight must be positive.")
     return values / values.sum(axis=-1, keepdims=True)
 
 

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from .validation import (
+from gpflow_vish.sphere.validation import (
     TensorLike,
     as_float_tensors,
-    check_rows,
     check_same_length,
     check_unit_length,
+    check_values,
 )
 
 
@@ -28,7 +28,7 @@ def project(x: TensorLike) -> tf.Tensor:
     values = tf.get_static_value(x)
     if values is not None:
         valid = np.isfinite(values).all(axis=-1) & values.any(axis=-1)
-        check_rows("x", valid, values, "only a finite, non-zero vector has a direction.")
+        check_values("x", valid, values, "only a finite, non-zero vector has a direction.")
     return _normalise(x / scale)
 
 
@@ -62,7 +62,7 @@ def distance(x: TensorLike, y: TensorLike, radius: TensorLike = 1.0) -> tf.Tenso
     (radius,) = as_float_tensors(radius)
     radii = tf.get_static_value(radius)
     if radii is not None:
-        check_rows("radius", np.isfinite(radii) & (radii > 0), radii, "it must be positive.")
+        check_values("radius", np.isfinite(radii) & (radii > 0), radii, "it must be positive.")
     # Unlike arccos of the inner product, this keeps its precision near 0 and π.
     angle = 2 * tf.atan2(_norm(x - y), _norm(x + y))
     return tf.cast(radius, x.dtype) * angle[..., 0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .newton import Problems, Solution, lengths, minimise, overwrite
+from gpflow_vish.sphere.newton import Problems, Solution, lengths, minimise, overwrite
 
 _NUM_DATA_CANDIDATES = 128
 _NUM_RANDOM_CANDIDATES = 64

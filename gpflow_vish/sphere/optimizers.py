@@ -10,9 +10,9 @@ import tensorflow as tf
 from gpflow.keras import tf_keras
 from keras.optimizers.schedules import LearningRateSchedule
 
-from . import update_rules
-from .spaces import FlatSpace, Space, Spheres
-from .validation import TensorLike, check_same_length, check_unit_length
+from gpflow_vish.sphere import update_rules
+from gpflow_vish.sphere.spaces import FlatSpace, Space, Spheres
+from gpflow_vish.sphere.validation import TensorLike, check_same_length, check_unit_length
 
 Variable: TypeAlias = tf.Variable | keras.Variable
 Keras2Schedule: TypeAlias = tf_keras.optimizers.schedules.LearningRateSchedule

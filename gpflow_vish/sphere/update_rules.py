@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from .spaces import Space, Spheres
+from gpflow_vish.sphere.spaces import Space, Spheres
 
 Tensors: TypeAlias = Sequence[tf.Tensor]
 # (space, gradient, [variable, *slots], coefficients) to the new [variable, *slots]

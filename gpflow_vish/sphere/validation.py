@@ -6,10 +6,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-TensorLike: TypeAlias = ArrayLike | tf.Tensor | tf.Variable
+from gpflow_vish.checks import UNIT_TOLERANCE
 
-# Admits coordinates rounded to three decimals, which are then rescaled.
-UNIT_LENGTH_TOLERANCE = 1e-3
+TensorLike: TypeAlias = ArrayLike | tf.Tensor | tf.Variable
 
 
 def as_float_tensors(*values: TensorLike) -> list[tf.Tensor]:
@@ -49,7 +48,7 @@ def check_same_length(**vectors: tf.Tensor | np.ndarray) -> None:
         expected = expected or length
 
 
-def check_rows(name: str, valid: np.ndarray, values: np.ndarray, requirement: str) -> None:
+def check_values(name: str, valid: np.ndarray, values: np.ndarray, requirement: str) -> None:
     """Raise an error that names and shows the first row of `values` that is not `valid`."""
     if valid.all():
         return
@@ -62,9 +61,9 @@ def check_rows(name: str, valid: np.ndarray, values: np.ndarray, requirement: st
 def check_unit_length(name: str, points: np.ndarray) -> np.ndarray:
     """Require rows of unit length, and return their exact lengths."""
     lengths = np.sqrt(np.einsum("...d,...d->...", points, points))
-    check_rows(
+    check_values(
         name,
-        np.abs(lengths - 1) <= UNIT_LENGTH_TOLERANCE,
+        np.abs(lengths - 1) <= UNIT_TOLERANCE,
         points,
         "a point on the sphere must have unit length: see sphere.project.",
     )

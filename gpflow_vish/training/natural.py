@@ -12,11 +12,10 @@ from gpflow_vish.data import Batch, Rows, as_rows
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import Predictor, Sums
+from gpflow_vish.models.coefficients import Solution, natural_parameters, solve, unscale
 from gpflow_vish.models.sites import expected_sites
 from gpflow_vish.models.sums import batch_sums, check_num_features, cpu_batch_size
 from gpflow_vish.parallel import progress_bar
-from gpflow_vish.search.linear import Solution, natural_parameters, solve
-from gpflow_vish.search.spectrum import unscale
 
 
 class _Point(NamedTuple):
@@ -140,10 +139,5 @@ def _site_sums(
     summand = partial(batch_sums, predictor.feature_map, predictor.scales)
     size = cpu_batch_size(predictor.feature_map)
     with np.errstate(all="ignore"):  # A step that overflows shows in the bound, and is taken back.
-        sums = [sum_blocks(summand, problem, size) for problem in sites.problems(batch, mean)]
+        sums = [add_up(map(summand, p.blocks(size))) for p in sites.problems(batch, mean)]
     return [sites.values @ batch.weights[:, 0], *map(np.stack, zip(*sums, strict=True))]
-
-
-def sum_blocks(summand: Any, batch: Batch, size: int) -> list[Any]:
-    blocks = (batch.rows(slice(start, start + size)) for start in range(0, batch.num_rows, size))
-    return add_up(map(summand, blocks))

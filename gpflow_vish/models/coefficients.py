@@ -1,5 +1,6 @@
 """The posterior of the coefficients, by LAPACK, for loops that cannot wait for a graph."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,3 +32,9 @@ def solve(precision: np.ndarray, shift: np.ndarray) -> Solution:
     factor = cholesky(precision[::-1, ::-1].T, lower=True, check_finite=False)
     root = np.ascontiguousarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0][::-1, ::-1])
     return Solution(np.einsum("ji,jp->ip", root, np.einsum("ij,jp->ip", root, shift)), root)
+
+
+def unscale(solutions: Sequence[Solution], stddevs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean [M, L] and root [K, M, M] that a `Predictor` takes."""
+    means, roots = zip(*solutions, strict=True)
+    return stddevs[:, None] * np.hstack(means), np.stack(roots) * stddevs
