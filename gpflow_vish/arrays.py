@@ -6,6 +6,7 @@ arrays it starts at once and feeds BLAS without a copy.
 """
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,11 @@ import tensorflow as tf
 
 Array: TypeAlias = Any
 """A NumPy array or a tensor. Functions return the kind that they are given."""
+
+
+def library(array: Array) -> ModuleType:
+    """NumPy or TensorFlow, for the functions that they spell alike."""
+    return np if isinstance(array, np.ndarray) else tf
 
 
 def take(array: Array, rows: np.ndarray) -> Array:
@@ -30,7 +36,7 @@ def transpose(matrix: Array) -> Array:
 
 
 def ones_like(array: Array) -> Array:
-    return np.ones_like(array) if isinstance(array, np.ndarray) else tf.ones_like(array)
+    return library(array).ones_like(array)
 
 
 def total(array: Array, axis: int) -> Array:

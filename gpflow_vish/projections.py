@@ -11,7 +11,7 @@ from gpflow.utilities import positive
 
 from gpflow_vish.arrays import Array, as_float64, concatenate, ones_like, take, total, transpose
 from gpflow_vish.checks import check_integer, check_positive, check_rows, is_unit
-from gpflow_vish.sphere import from_latlon
+from gpflow_vish.sphere.coordinates import unit_vectors
 
 INPUT_KINDS = ("euclidean", "sphere", "latlon")
 
@@ -123,5 +123,4 @@ def locate(latlon: Array) -> Array:
         abs(latlon[0]) <= 90,
         "the latitude is outside [-90, 90]. Are the columns swapped? Latitude comes first.",
     )
-    vectors = tf.transpose(from_latlon(transpose(latlon)))
-    return vectors.numpy() if isinstance(latlon, np.ndarray) else vectors
+    return unit_vectors(latlon[0], latlon[1], axis=0)

@@ -13,17 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data import Batch, Rows, as_rows, is_dask
-from gpflow_vish.data.batch import as_numbers, join
+from gpflow_vish.data.batch import as_numbers
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
-from gpflow_vish.models import ExactGPR
 from gpflow_vish.training import Fitted, add_rows, fit_counts, fit_regression
+from gpflow_vish.training.counts import count_covariance, count_moments, draw_counts
 from gpflow_vish.training.fitted import Marginals
-from gpflow_vish.training.preparation import SMALL_TABLE
+from gpflow_vish.training.updates import refit, rows_to_keep
 
 _FITS = {"gaussian": fit_regression, "poisson": fit_counts}
-_MAX_LOG_RATE = 40.0
-_REFIT_ROWS = 100_000
 
 
 class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
@@ -68,8 +66,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         rows = blank._rows(X, y, sample_weight, reset=True)
         fitted = _FITS[self.likelihood](rows, **self._options())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
-        blank._keep_if_few(rows, fitted)
-        return self._adopt(blank, fitted)
+        return self._adopt(blank._keeping(rows_to_keep(rows, fitted)), fitted)
 
     @available_if(lambda self: self.likelihood == "gaussian")
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -90,15 +87,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         if not hasattr(self, "rows_"):
             add_rows(self.fitted_, rows)
             return self
-        blank = copy(self)
-        del blank.rows_
-        new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
-        if new.num_rows < (rows.num_rows or 0):  # The earlier rows are too few to sway the choices.
-            return self._adopt(blank, add_rows(fit_regression(rows, **self._options()), self.rows_))
-        united = as_rows(join([Batch(*self.rows_), new]))
-        fitted = fit_regression(united, **self._options())
-        blank._keep_if_few(united, fitted)
-        return self._adopt(blank, fitted)
+        fitted, kept = refit(Batch(*self.rows_), rows, **self._options())
+        return self._adopt(copy(self)._keeping(kept), fitted)
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, with_noise: bool = True
@@ -118,14 +108,9 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         if not return_cov:
             return self._map(moments, X)
         X = self._in_memory(X)
-        mean, covariance = moments(X), self.fitted_.covariance(X, with_noise)
-        if has_counts:
-            rate = mean.ravel()
-            covariance = np.outer(rate, rate) * np.expm1(
-                np.minimum(covariance[..., 0], _MAX_LOG_RATE)
-            )
-            covariance = (covariance + np.diag(rate * with_noise))[..., None]
-        return mean, covariance if covariance.shape[-1] > 1 else covariance[..., 0]
+        covariance_of = count_covariance if has_counts else Fitted.covariance
+        covariance = covariance_of(self.fitted_, X, with_noise)
+        return moments(X), covariance if covariance.shape[-1] > 1 else covariance[..., 0]
 
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, with_noise: bool = True
@@ -134,12 +119,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         check_is_fitted(self)
         check_integer("n_samples", n_samples, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-        X = self._in_memory(X)
-        draws = self.fitted_.draw(X, n_samples, with_noise, rng)
-        if self._has_counts:
-            _, own = self.fitted_.marginals.scale(X, with_noise)
-            rates = np.exp(np.minimum(draws - own[..., None] / 2, _MAX_LOG_RATE))
-            draws = rng.poisson(rates).astype(float) if with_noise else rates
+        draw = draw_counts if self._has_counts else Fitted.draw
+        draws = draw(self.fitted_, self._in_memory(X), n_samples, with_noise, rng)
         return draws if draws.shape[1] > 1 else draws[:, 0]
 
     @property
@@ -151,12 +132,12 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             return as_rows(validate_stream(self, X, y, sample_weight, reset=reset))
         return as_rows((*validate(self, X, y, reset=reset), as_array(sample_weight)))
 
-    def _keep_if_few(self, rows: Rows, fitted: Fitted) -> None:
-        """`partial_fit` starts afresh from a small table's rows."""
-        size = rows.num_rows or 0
-        if size <= SMALL_TABLE or isinstance(fitted.model, ExactGPR):
-            batch = rows.sample(size, np.random.default_rng(0))
-            self.rows_ = tuple(batch.rows(batch.weights[:, 0] > 0))
+    def _keeping(self, rows: Batch | None) -> Self:
+        """`partial_fit` starts afresh from these rows, if there are any."""
+        vars(self).pop("rows_", None)
+        if rows is not None:
+            self.rows_ = tuple(rows)
+        return self
 
     def _in_memory(self, X: Any) -> np.ndarray:
         X = as_numbers("X", validate(self, X, reset=False))
@@ -179,16 +160,8 @@ def _moments(
     X: np.ndarray,
 ) -> Any:
     if has_counts:
-        results = _count_moments(marginals, X, with_noise)
+        results = count_moments(marginals, X, with_noise)
     else:
         results = marginals(X, with_noise) if with_std else (marginals.mean(X),)
     mean, *stddev = (result if is_column else result[:, 0] for result in results)
     return (mean, *stddev) if with_std else mean
-
-
-def _count_moments(marginals: Marginals, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, ...]:
-    """The mean and standard deviation of a count, or of its expectation, for a log-normal rate."""
-    log_rate, variance = marginals.log_rate(X, with_noise)
-    mean = np.exp(np.minimum(log_rate + variance / 2, _MAX_LOG_RATE))
-    relative = np.expm1(np.minimum(variance, _MAX_LOG_RATE))
-    return mean, np.sqrt(mean * with_noise + mean**2 * relative)

@@ -75,16 +75,21 @@ class Predictor:
 
 
 def marginals(
-    feature_map: FeatureMap,
-    scales: Array,
-    X: Array,
+    feature_map: FeatureMap, scales: Array, X: Array, *parameters: Array | None
+) -> tuple[Array, Array]:
+    """Means and variances [N, P] for one batch, on NumPy arrays or on tensors."""
+    return moments(*feature_map(X, scales), *parameters)
+
+
+def moments(
+    features: Array,
+    amplitudes: Array,
     coefficients: Array,
     root: Array | None,
     term_variances: Array | None,
     feature_variances: Array | None,
 ) -> tuple[Array, Array]:
-    """Means and variances [N, P] for one batch, on NumPy arrays or on tensors."""
-    features, amplitudes = feature_map(X, scales)
+    """`marginals`, from what the feature map gave."""
     mean = transpose(transpose(coefficients) @ features)
     variance = 0 * mean
     if root is not None:

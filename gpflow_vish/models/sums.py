@@ -56,14 +56,13 @@ def weighted_products(
     return gram, features @ Y, total(Y * Y, 0), total(amplitudes * amplitudes, 1)
 
 
-def batch_sums(feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
-    def in_turn(*arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with _FEATURES_TURN:
-            return feature_map(*arguments)
+def batch_sums(feature_map: Callable, scales: np.ndarray, batch: Batch) -> Sums:
+    return Sums(*weighted_products(feature_map, scales, *batch), *_counts(batch.weights))
 
-    # Taking turns pays where the product is most of the work, and keeps the other threads busy.
-    features = in_turn if feature_map.num_features >= 128 else feature_map
-    return Sums(*weighted_products(features, scales, *batch), *_counts(batch.weights))
+
+def _in_turn(feature_map: FeatureMap, *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with _FEATURES_TURN:
+        return feature_map(*arguments)
 
 
 def _gpu_batch_sums(gpu: str, feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
@@ -87,7 +86,9 @@ def accumulate(
     check_num_features(M)
     gpu = device.gpu_for(rows.num_rows, M)
     if gpu is None:
-        summand, size = partial(batch_sums, feature_map, scales), cpu_batch_size(feature_map)
+        # Taking turns pays where the product is most of the work, and keeps other threads busy.
+        features = partial(_in_turn, feature_map) if M >= 128 else feature_map
+        summand, size = partial(batch_sums, features, scales), cpu_batch_size(feature_map)
     else:
         summand, size = partial(_gpu_batch_sums, gpu, feature_map, scales), device.gpu_batch_size(M)
     return Sums(*rows.sum(summand, size, progress))

@@ -156,12 +156,7 @@ class EstimatorSubject(Subject):
         return super().units() * self._fitted.targets.spread
 
     def term_columns(self, term: ZonalKernel, width: int) -> list[int]:
-        inputs = self._fitted.inputs
-        location = list(range(inputs.location_width))
-        ordinary = [[column] for column in range(len(location), width)]
-        sources = [location] * (inputs.num_columns - len(ordinary)) + ordinary
-        sources += [sources[column] for column in inputs.codes]
-        sources += [list(range(width))] * inputs.directions.shape[1]
+        sources = self._fitted.inputs.sources(width)
         dims = super().term_columns(term, len(sources))
         return sorted({column for dim in dims for column in sources[dim]})
 

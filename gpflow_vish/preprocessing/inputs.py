@@ -1,11 +1,11 @@
 """The inputs as a model sees them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpflow_vish import sphere
 from gpflow_vish.checks import is_unit
+from gpflow_vish.preprocessing.contrasts import Contrasts
 from gpflow_vish.preprocessing.warps import Warps
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
@@ -19,7 +19,7 @@ class InputScaler(NamedTuple):
     The columns of the result are, in order:
 
     1. a location's unit vector or, if the locations cover only a region, its place on a local map;
-    2. the ordinary columns, warped and standardised;
+    2. the ordinary columns, and then their contrasts, all warped and standardised;
     3. each column that may be a coded category, with its levels evenly spaced on a half circle;
     4. linear combinations of 1 and 2, if `directions` has any.
     """
@@ -27,6 +27,7 @@ class InputScaler(NamedTuple):
     inputs: str
     location_width: int  # How many columns of X hold the location.
     frame: np.ndarray | None  # The region's centre, then the axes of its map [d, d].
+    contrasts: Contrasts
     warps: Warps
     limits: np.ndarray  # The range [2, D'] of the training rows' columns, before `directions`.
     codes: dict[int, np.ndarray]  # The scaled levels of each column that has few.
@@ -39,11 +40,14 @@ class InputScaler(NamedTuple):
         width = _location_width(X, inputs)
         frame = _local_frame(_unit_vectors(X[:, :width], inputs)) if width else None
         vectors, ordinary = _split(X, inputs, width, frame)
+        contrasts = Contrasts.fit(ordinary)
+        ordinary = contrasts.append(ordinary)
         warps = Warps.fit(ordinary)
         scaled = np.hstack([vectors, warps(ordinary)])
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
         limits[:, : vectors.shape[1]] = [[-1], [1]]
-        return cls(inputs, width, frame, warps, limits, {}, np.zeros((scaled.shape[1], 0)))
+        no_directions = np.zeros((scaled.shape[1], 0))
+        return cls(inputs, width, frame, contrasts, warps, limits, {}, no_directions)
 
     @property
     def num_columns(self) -> int:
@@ -59,13 +63,29 @@ class InputScaler(NamedTuple):
         """How many of them are a unit vector."""
         return self.num_columns - len(self.warps.centre)
 
+    @property
+    def num_contrasts(self) -> int:
+        return self.contrasts.weights.shape[1]
+
+    def sources(self, width: int) -> list[list[int]]:
+        """For each column of the result, those of the `width` columns of X that it is made from."""
+        location = list(range(self.location_width))
+        ordinary = [[column] for column in range(len(location), width)]
+        sources = [location] * (self.num_columns - self.num_contrasts - len(ordinary)) + ordinary
+        sources += [
+            sorted({column for part in parts for column in sources[self.sphere_dim + part]})
+            for parts in self.contrasts.main_columns()
+        ]
+        sources += [sources[column] for column in self.codes]
+        return sources + [list(range(width))] * self.directions.shape[1]
+
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.with_excess(X)[0]
 
     def with_excess(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
-        scaled = np.concatenate([vectors, self.warps(ordinary)], axis=1)
+        scaled = np.concatenate([vectors, self.warps(self.contrasts.append(ordinary))], axis=1)
         inside = np.minimum(np.maximum(scaled, self.limits[0]), self.limits[1])
         outside = scaled - inside
         scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
@@ -78,6 +98,17 @@ class InputScaler(NamedTuple):
         levels = self.codes[column]
         position = np.interp(scaled[:, [column]], levels, np.arange(len(levels)), -0.5, -0.5)
         return abs(position - np.round(position)) > 1e-3
+
+    def get_state(self) -> dict[str, Any]:
+        parts = {"contrasts": self.contrasts._asdict(), "warps": self.warps._asdict()}
+        return self._asdict() | parts
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        warps = Warps(**state["warps"])
+        none = Contrasts.none(len(warps.centre))  # Files of format 1 have none.
+        contrasts = Contrasts(**state["contrasts"]) if "contrasts" in state else none
+        return cls(**state | {"contrasts": contrasts, "warps": warps})
 
 
 def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
@@ -139,5 +170,7 @@ def _split(
     vectors = _unit_vectors(X[:, :width], inputs)
     if frame is None:
         return vectors, X[:, width:]
-    on_map = sphere.log(frame[0], vectors).numpy() @ frame[1:].T
+    across = vectors @ frame[1:].T + 1e-100  # Gives the centre and its antipode a bearing.
+    sine = np.linalg.norm(across, axis=1, keepdims=True)
+    on_map = across / sine * np.arctan2(sine, vectors @ frame[:1].T)
     return X[:, :0], np.hstack([on_map, X[:, width:]])

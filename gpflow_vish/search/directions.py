@@ -83,7 +83,7 @@ def _pilot(rows: Batch) -> Predictor:
     groups = [direction_group(rows.X, 0, min(_PILOT_FEATURES, rows.num_rows))]
     sums = [accumulate(ArrayRows(*rows), *feature_map(groups))]
     groups, noise = tune(groups, sums, 0.5, LeastSquares.noise_limits, steps=3)
-    return condition(groups, sums, noise).predictor
+    return condition(groups, sums, noise)
 
 
 def _slopes(predictor: Predictor, X: np.ndarray, stretch: np.ndarray) -> np.ndarray:

@@ -10,44 +10,66 @@ from gpflow_vish.models.exact import Chordal, add_noise, invert
 from gpflow_vish.search.objectives import MIN_NOISE
 
 _TUNING_ROWS = 1000
+_QUIET_START = 1e-4
 _SPARSITY = 1.0
 """The rate of the exponential prior on inverse lengthscales, which switches off idle columns."""
 
 
 class ExactFit(NamedTuple):
+    """Hyperparameters, and how well each row is predicted from all the others."""
+
     kernel: Chordal
     noise: float
+    residuals: np.ndarray  # [N, P]
+    variances: np.ndarray  # [N, 1]
+
+    @property
+    def loss(self) -> float:
+        """The rows' mean negative log density, at the best scale and less a constant."""
+        scale = np.mean(self.residuals**2 / self.variances, axis=0) + 1e-300
+        return np.mean(np.log(scale * self.variances)) / 2
 
 
 def tune_exact(rows: Batch, on_sphere: bool, start: ExactFit | None = None) -> ExactFit:
     """The most probable hyperparameters, from the first thousand rows."""
-    rows = rows.rows(slice(_TUNING_ROWS))
     D = 0 if on_sphere else rows.X.shape[1]
-    # The logs of the variance, the noise, the lengthscale and each column's inverse lengthscale.
-    initial = np.log([1, 0.1, 0.3, *[0.5 / np.sqrt(max(D, 1))] * D])
     if start is not None:
-        (scales, lengthscale, variance), noise = start
-        initial = np.log([variance, noise, lengthscale, *scales[1 : D + 1] / lengthscale])
-    limits = np.log(
-        [(1e-4, 1e4), (MIN_NOISE, 10), (0.01 if on_sphere else 0.1, 10), *[(1e-4, 50)] * D]
+        scales, lengthscale, variance = start.kernel
+        rates = scales[1 : D + 1] / lengthscale
+        return _descend(rows, [variance, start.noise, lengthscale, *rates], 15)
+    rates = np.full(D, 0.5 / np.sqrt(max(D, 1)))
+    fit = _descend(rows, [1, 0.1, 0.3, *rates], 60)
+    if not _QUIET_START < fit.noise < 100 * _QUIET_START:
+        return fit
+    # So little noise may be fine structure instead, which is a separate peak of the posterior.
+    quiet = _descend(rows, [1, _QUIET_START, 0.3, *2 * rates], 60)
+    return min(fit, quiet, key=lambda option: option.loss)
+
+
+def _descend(rows: Batch, start: list[float], max_steps: int) -> ExactFit:
+    """`start` is the variance, the noise, the lengthscale and each column's inverse lengthscale."""
+    D = len(start) - 3
+    limits = [(1e-4, 1e4), (MIN_NOISE, 10), (0.1 if D else 0.01, 10), *[(1e-4, 50)] * D]
+    result = minimize(
+        _loss,
+        np.log(start),
+        (rows.rows(slice(_TUNING_ROWS)),),
+        "L-BFGS-B",
+        jac=True,
+        bounds=np.log(limits),
+        options={"maxiter": max_steps, "ftol": 1e-5},
     )
-    options = {"maxiter": 60 if start is None else 15, "ftol": 1e-5}
-    result = minimize(_loss, initial, (rows,), "L-BFGS-B", jac=True, bounds=limits, options=options)
-    return _unpack(result.x, rows.X.shape[1])
+    kernel, noise = _unpack(result.x, rows.X.shape[1])
+    covariance, _ = kernel.covariance(rows.X, rows.X)
+    inverse, _ = invert(add_noise(covariance, noise / rows.weights[:, 0]))
+    variances = 1 / inverse.diagonal()[:, None]
+    return ExactFit(kernel, noise, inverse @ rows.Y * variances, variances)
 
 
-def leave_one_out(fit: ExactFit, rows: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's residual [N, P] and predictive variance [N, 1], given all the other rows."""
-    covariance, _ = fit.kernel.covariance(rows.X, rows.X)
-    inverse, _ = invert(add_noise(covariance, fit.noise / rows.weights[:, 0]))
-    variance = 1 / inverse.diagonal()[:, None]
-    return inverse @ rows.Y * variance, variance
-
-
-def _unpack(logs: np.ndarray, width: int) -> ExactFit:
+def _unpack(logs: np.ndarray, width: int) -> tuple[Chordal, float]:
     variance, noise, lengthscale, *rates = np.exp(logs)
     scales = np.append(1, np.multiply(rates, lengthscale)) if rates else np.ones(width)
-    return ExactFit(Chordal(scales, lengthscale, variance), noise)
+    return Chordal(scales, lengthscale, variance), noise
 
 
 def _loss(logs: np.ndarray, rows: Batch) -> tuple[float, np.ndarray]:

@@ -21,7 +21,7 @@ from gpflow_vish.search.groups import (
 from gpflow_vish.search.objectives import Objective
 from gpflow_vish.search.proposals import Proposer
 from gpflow_vish.search.selection import select
-from gpflow_vish.search.spectrum import Fit, condition, revive, tune
+from gpflow_vish.search.spectrum import Fit, by_target, condition, revive, tune
 
 _GROWTH = 1.6
 _MIN_GAIN = 1.1
@@ -76,16 +76,19 @@ class Search:
     def _round(self, rows: Batch, size: int) -> Fit:
         fit, limits = self.latest, self.objective.noise_limits
         problems = self.objective.linearise(rows, fit and fit.predictor)
-        groups = self._offer(_residual(problems, fit), size)
+        levels = self.objective.target_levels(rows, fit.predictor) if fit else np.ones(1)
+        groups = self._offer(_residual(problems, fit, levels), size)
         features = feature_map(groups)
         sums = [accumulate(ArrayRows(*problem), *features) for problem in problems]
+        sums = [part for whole in sums for part in by_target(whole, levels)]
 
         noise = fit.noise if fit else float(np.clip(1, *limits))
         # Spectra are tuned before the selection. After it, chance fits would inflate them.
         groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=2)
         gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
         groups, kept = _keep(groups, gains)
-        return condition(groups, [_subset(problem, kept) for problem in sums], noise)
+        predictor = condition(groups, [_subset(problem, kept) for problem in sums], noise)
+        return Fit(groups, noise, predictor, levels)
 
     def _offer(self, residual: Batch, size: int) -> list[Group]:
         groups = {_key(g): g for g in self._seeds} | {
@@ -117,7 +120,7 @@ def _key(group: Group) -> tuple:
     return group.columns, group.is_linear, group.inputs
 
 
-def _residual(problems: Sequence[Batch], fit: Fit | None) -> Batch:
+def _residual(problems: Sequence[Batch], fit: Fit | None, levels: np.ndarray) -> Batch:
     """What is left to explain, as one regression problem on the last third of the rows."""
     rows = slice(-max(problems[0].num_rows // 3, 8000), None)
     X = problems[0].X[rows]
@@ -125,7 +128,7 @@ def _residual(problems: Sequence[Batch], fit: Fit | None) -> Batch:
     weights = np.hstack([problem.weights[rows] for problem in problems])
     shared = weights.mean(axis=1, keepdims=True)
     mean = fit.predictor(X, with_variance=False)[0] if fit else Y.mean(axis=0)
-    return Batch(X, (Y - mean) * weights / shared, shared)
+    return Batch(X, (Y - mean) * weights / shared / np.sqrt(levels), shared)
 
 
 def _subset(sums: Sums, kept: np.ndarray) -> Sums:

@@ -20,7 +20,7 @@ class NoiseFit(NamedTuple):
     groups: list[Group]
     profile: NoiseProfile
 
-    def as_function(self, level: float) -> HarmonicNoise:
+    def as_function(self, level: float | np.ndarray) -> HarmonicNoise:
         stddevs = np.sqrt(prior_variances(self.groups))[:, None]
         coefficients = self.profile.log_factor.mean / stddevs
         return HarmonicNoise(as_kernel(self.groups), coefficients, self.profile.limits, level)

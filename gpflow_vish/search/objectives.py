@@ -14,6 +14,9 @@ from gpflow_vish.search.spectrum import NoiseLimits
 MIN_NOISE = 2e-6
 """The least noise variance of a standardised target. GPflow's likelihood allows 1e-6."""
 
+_MAX_SEPARATE_TARGETS = 12
+"""A target with a noise level of its own needs M x M matrices of its own."""
+
 
 class Objective(ABC):
     noise_limits: NoiseLimits = (MIN_NOISE, np.inf)
@@ -26,6 +29,10 @@ class Objective(ABC):
     def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
         """The loss [N] of each held-out row."""
 
+    def target_levels(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        """The targets' relative noise variances [P], or a single 1 if they share theirs."""
+        return np.ones(1)
+
 
 class LeastSquares(Objective):
     def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
@@ -33,7 +40,22 @@ class LeastSquares(Objective):
 
     def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
         (mean,) = predictor(batch.X, with_variance=False)
-        return np.sum(batch.weights * (batch.Y - mean) ** 2, axis=1)
+        return residual_losses(batch.Y - mean, batch.weights)
+
+    def target_levels(self, batch: Batch, predictor: Predictor) -> np.ndarray:
+        if not 1 < batch.Y.shape[1] <= _MAX_SEPARATE_TARGETS:
+            return np.ones(1)
+        X, Y, weights = batch.rows(slice(10_000))
+        (mean,) = predictor(X, with_variance=False)
+        levels = np.mean(weights * (Y - mean) ** 2, axis=0) + MIN_NOISE
+        return levels / levels.mean() if levels.max() > 4 * levels.min() else np.ones(1)
+
+
+def residual_losses(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Gaussian losses [N], with the noise variance that suits each target's residuals [N, P]."""
+    squares = weights * residuals**2
+    noise = squares.mean(axis=0) + MIN_NOISE
+    return np.sum(squares / noise + np.log(noise), axis=1) / 2
 
 
 class LogVariance(Objective):

@@ -28,6 +28,21 @@ class Fit(NamedTuple):
     groups: list[Group]
     noise: float
     predictor: Predictor
+    target_levels: np.ndarray  # Factors of the noise variance, [P] or [1].
+
+
+def by_target(sums: Sums, levels: np.ndarray) -> list[Sums]:
+    """A problem for each target, weighted by its noise level, or one for all if they share one."""
+    if len(levels) == 1:
+        return [sums]
+    return [
+        sums._replace(
+            gram=sums.gram / level,
+            cross=sums.cross[:, [target]] / level,
+            squares=sums.squares[[target]] / level,
+        )
+        for target, level in enumerate(levels)
+    ]
 
 
 def tune(
@@ -53,10 +68,10 @@ def tune(
     return list(groups), noise
 
 
-def condition(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> Fit:
+def condition(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> Predictor:
     stddevs = np.sqrt(prior_variances(groups))
     solutions = [solve(*natural_parameters(problem, stddevs, noise)) for problem in sums]
-    return Fit(list(groups), noise, Predictor(*feature_map(groups), *unscale(solutions, stddevs)))
+    return Predictor(*feature_map(groups), *unscale(solutions, stddevs))
 
 
 def revive(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> list[Group]:

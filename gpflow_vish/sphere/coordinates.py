@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from gpflow_vish.arrays import Array, library
 from gpflow_vish.sphere.geometry import project
 from gpflow_vish.sphere.validation import TensorLike, as_float_tensors, check_values
 
@@ -26,9 +27,14 @@ def from_latlon(latlon: TensorLike) -> tf.Tensor:
             "a latitude must lie between -90 and 90 degrees. Are the columns swapped? "
             "The order is latitude, longitude.",
         )
-    cos_lat, sin_lat = _cos_and_sin_of_degrees(latlon[..., 0])
-    cos_lon, sin_lon = _cos_and_sin_of_degrees(latlon[..., 1])
-    return tf.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], axis=-1)
+    return unit_vectors(latlon[..., 0], latlon[..., 1], axis=-1)
+
+
+def unit_vectors(latitude: Array, longitude: Array, axis: int) -> Array:
+    """`from_latlon` without its checks, on arrays or tensors. The coordinates go along `axis`."""
+    cos_lat, sin_lat = _cos_and_sin_of_degrees(latitude)
+    cos_lon, sin_lon = _cos_and_sin_of_degrees(longitude)
+    return library(latitude).stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], axis)
 
 
 def to_latlon(x: TensorLike) -> tf.Tensor:
@@ -43,13 +49,13 @@ def to_latlon(x: TensorLike) -> tf.Tensor:
     return radians / _RADIANS_PER_DEGREE
 
 
-def _cos_and_sin_of_degrees(degrees: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _cos_and_sin_of_degrees(degrees: Array) -> tuple[Array, Array]:
     # Quarter turns come off in degrees, where that is exact; sin(π) in radians is not 0.
-    quarters = tf.stop_gradient(tf.round(degrees / 90))
+    quarters = library(degrees).round(degrees / 90)
     rest = (degrees - 90 * quarters) * _RADIANS_PER_DEGREE
-    quarter_cos = tf.abs(quarters % 4 - 2) - 1  # 1, 0, −1, 0
-    quarter_sin = tf.abs((quarters - 1) % 4 - 2) - 1  # 0, 1, 0, −1
-    cos, sin = tf.cos(rest), tf.sin(rest)
+    quarter_cos = abs(quarters % 4 - 2) - 1  # 1, 0, −1, 0
+    quarter_sin = abs((quarters - 1) % 4 - 2) - 1  # 0, 1, 0, −1
+    cos, sin = library(rest).cos(rest), library(rest).sin(rest)
     return quarter_cos * cos - quarter_sin * sin, quarter_sin * cos + quarter_cos * sin
 
 

@@ -13,7 +13,6 @@ from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.models import CollapsedGPR, HarmonicNoise, Predictor
 from gpflow_vish.models.exact import ExactGPR, add_noise
 from gpflow_vish.preprocessing import InputScaler, TargetScaler
-from gpflow_vish.preprocessing.warps import Warps
 
 MAX_JOINT_ROWS = 20_000
 
@@ -30,7 +29,7 @@ class Marginals(NamedTuple):
     targets: TargetScaler
     predictor: Callable[..., tuple[np.ndarray, ...]]
     level_variances: dict[int, float]  # The prior variance of each coded column that is in use.
-    noise_level: float
+    noise_level: np.ndarray  # A scalar, or [P].
     noise_profile: Callable[[np.ndarray], np.ndarray] | None
 
     def mean(self, X: np.ndarray) -> np.ndarray:
@@ -53,7 +52,7 @@ class Marginals(NamedTuple):
 
     def scale(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray]:
         """
-        The scaled rows, and the variance [N, 1] that each has on its own.
+        The scaled rows, and the variance [N, 1 or P] that each has on its own.
 
         That is the noise, the effect of a level that no training row had, and an allowance for
         lying outside the range of the training rows.
@@ -64,7 +63,8 @@ class Marginals(NamedTuple):
         for code, level_variance in self.level_variances.items():
             variance += level_variance * self.inputs.is_new_level(scaled, code)
         if with_noise:
-            variance += self.noise_level * (self.noise_profile(scaled) if self.noise_profile else 1)
+            profile = self.noise_profile(scaled) if self.noise_profile else 1
+            variance = variance + self.noise_level * profile
         return scaled, variance
 
 
@@ -99,9 +99,11 @@ class Fitted:
         terms = zonal_terms(model.kernel) if codes else []
         variances = {term.sphere_of(width).columns[0]: term.variance.numpy() for term in terms}
         levels = {codes[column]: variances[column] for column in codes if column in variances}
-        return Marginals(
-            self.inputs, self.targets, predictor, levels, float(np.asarray(level)), profile
-        )
+        return Marginals(self.inputs, self.targets, predictor, levels, np.asarray(level), profile)
+
+    def forget_marginals(self) -> None:
+        """Drop the snapshot, after a change."""
+        vars(self).pop("marginals", None)
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
         """The covariance [N, N, L] of the latent function."""
@@ -112,9 +114,9 @@ class Fitted:
             )
         scaled, extra = self.marginals.scale(X, with_noise)
         with in_float64():
-            shared = self.model.predict_f(scaled, full_cov=True)[1][0].numpy()
-        np.fill_diagonal(shared, shared.diagonal() + extra[:, 0])
-        return shared[..., None] * self.targets.spread**2
+            covariance = self.model.predict_f(scaled, full_cov=True)[1].numpy().T
+        covariance[np.diag_indices(len(X))] += extra
+        return covariance * self.targets.spread**2
 
     def draw(
         self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
@@ -122,25 +124,24 @@ class Fitted:
         """Joint draws [N, L, count] of the latent function."""
         predictor, spread = self.marginals.predictor, self.targets.spread
         scaled, extra = self.marginals.scale(X, with_noise)
-        columns = len(spread) * count
         if isinstance(predictor, Predictor) and predictor.root is not None:
             # A draw is a draw of the coefficients, so the cost is linear in the rows.
-            coefficients = predictor.root[0].T @ rng.normal(size=(len(predictor.mean), columns))
+            normals = rng.normal(size=(len(spread), len(predictor.mean), count))
+            coefficients = np.concatenate(predictor.root.swapaxes(1, 2) @ normals, axis=1)
             (errors,) = replace(predictor, mean=coefficients)(scaled, with_variance=False)
         else:
             covariance = self.covariance(X, False)[..., 0] / spread[0] ** 2
             factor = np.linalg.cholesky(add_noise(covariance, np.full(len(X), 1e-8)))
-            errors = factor @ rng.normal(size=(len(X), columns))
-        errors += np.sqrt(extra) * rng.normal(size=errors.shape)
-        return (
-            self.marginals.mean(X)[..., None] + errors.reshape(len(X), -1, count) * spread[:, None]
-        )
+            errors = factor @ rng.normal(size=(len(X), len(spread) * count))
+        errors = errors.reshape(len(X), -1, count)
+        errors += np.sqrt(extra)[..., None] * rng.normal(size=errors.shape)
+        return self.marginals.mean(X)[..., None] + errors * spread[:, None]
 
     def get_state(self) -> dict[str, Any]:
         """Plain values, arrays and the model."""
         return {
             "model": self.model,
-            "inputs": self.inputs._asdict() | {"warps": self.inputs.warps._asdict()},
+            "inputs": self.inputs.get_state(),
             "targets": self.targets._asdict(),
             "relevance": self.relevance,
             "log_rate_noise": self.log_rate_noise,
@@ -151,6 +152,6 @@ class Fitted:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        inputs = InputScaler(**state["inputs"] | {"warps": Warps(**state["inputs"]["warps"])})
+        inputs = InputScaler.from_state(state["inputs"])
         targets = TargetScaler(**state["targets"])
         return cls(state["model"], inputs, targets, state["relevance"], state["log_rate_noise"])

@@ -9,12 +9,12 @@ import numpy as np
 
 from gpflow_vish.checks import check_integer
 from gpflow_vish.data import Batch, Rows, as_rows
-from gpflow_vish.data.rows import add_up
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import Predictor, Sums
 from gpflow_vish.models.coefficients import Solution, natural_parameters, solve, unscale
+from gpflow_vish.models.prediction import moments
 from gpflow_vish.models.sites import expected_sites
-from gpflow_vish.models.sums import batch_sums, check_num_features, cpu_batch_size
+from gpflow_vish.models.sums import batch_sums, check_num_features
 from gpflow_vish.parallel import progress_bar
 
 
@@ -123,7 +123,8 @@ def _read(rows: Rows, model: gpflow.models.SVGP, predictor: Predictor) -> tuple[
     """The expected log likelihood, and the sums of each latent function's regression problem."""
     summand = partial(_site_sums, model.likelihood, model.mean_function, predictor)
     # Large batches spread the fixed cost of GPflow's eager likelihoods.
-    expectation, *stacked = rows.sum(summand, 16_384)
+    size = int(np.clip(2**21 // predictor.feature_map.num_features, 2048, 16_384))
+    expectation, *stacked = rows.sum(summand, size)
     return float(expectation), list(map(Sums, *stacked))
 
 
@@ -133,11 +134,14 @@ def _site_sums(
     predictor: Predictor,
     batch: Batch,
 ) -> list[Any]:
-    mean, variance = predictor(batch.X)
+    features, amplitudes = predictor.feature_map(batch.X, predictor.scales)
+    mean, variance = moments(features, amplitudes, *predictor.parameters())
     offset = np.asarray(mean_function(batch.X.astype(gpflow.default_float())))
     sites = expected_sites(likelihood, batch, mean + offset, variance)
-    summand = partial(batch_sums, predictor.feature_map, predictor.scales)
-    size = cpu_batch_size(predictor.feature_map)
+
+    def weighted(X: np.ndarray, scales: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, ...]:
+        return features * factors, amplitudes * factors
+
     with np.errstate(all="ignore"):  # A step that overflows shows in the bound, and is taken back.
-        sums = [add_up(map(summand, p.blocks(size))) for p in sites.problems(batch, mean)]
+        sums = [batch_sums(weighted, predictor.scales, p) for p in sites.problems(batch, mean)]
     return [sites.values @ batch.weights[:, 0], *map(np.stack, zip(*sums, strict=True))]

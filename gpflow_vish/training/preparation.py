@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import gpflow
 import numpy as np
 
+from gpflow_vish.arrays import Array
 from gpflow_vish.checks import RowError, Seed, check_integer
 from gpflow_vish.data import ArrayRows, Batch, Rows, as_rows
 from gpflow_vish.models import MAX_FEATURES
@@ -17,6 +19,7 @@ from gpflow_vish.search.directions import direction_group, find_directions, rele
 from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.growth import Search
 from gpflow_vish.search.objectives import Objective
+from gpflow_vish.training.fitted import Fitted
 
 MAX_INPUTS = 500
 """The most columns in an automatic fit."""
@@ -115,7 +118,10 @@ class Table:
     def extended(self, Y: Callable[[np.ndarray], np.ndarray]) -> "Table":
         """The table with its coded columns, and the directions that suit targets mapped by `Y`."""
         rows = self.split()[0]
-        directions = find_directions(rows._replace(Y=Y(rows.Y)))
+        # Contrasts add no direction that their columns lack.
+        X = rows.X[:, : self.inputs.num_columns - self.inputs.num_contrasts]
+        directions = find_directions(Batch(X, Y(rows.Y), rows.weights))
+        directions = np.pad(directions, [(0, self.inputs.num_contrasts), (0, 0)])
         # Terms of a sum cancel within the data and part ways beyond it, so the mean levels off.
         inputs = self.inputs._replace(
             codes=find_codes(self.sample.X), directions=directions, margin=0.3
@@ -144,14 +150,23 @@ class Table:
         held_out = held_out.rows(slice(num_rows // 5))
         return Search(objective, rows.rows(slice(num_rows)), held_out, self.layout())
 
-    def relevance(self, predictor: Callable[..., tuple[np.ndarray, ...]]) -> np.ndarray:
+    def fitted(self, model: gpflow.models.GPModel, factor: Array = 1.0) -> Fitted:
+        """The result, for a model of the scaled rows with their targets divided by `factor`."""
+        targets = self.targets._replace(spread=self.targets.spread * factor)
+        fitted = Fitted(model, self.inputs, targets, relevance=np.zeros(0))
+        fitted.relevance = self._relevance(fitted.marginals.predictor, factor)
+        return fitted
+
+    def _relevance(
+        self, predictor: Callable[..., tuple[np.ndarray, ...]], factor: Array
+    ) -> np.ndarray:
         """Each input's share [D] of the variation in the model's mean."""
         X, width = self.raw_sample.X[:256], self.inputs.location_width
 
         def mean(parts: np.ndarray) -> np.ndarray:
             # A location is shuffled as a whole, by its row number, so that it stays on the sphere.
             rows = np.hstack([X[parts[:, 0].astype(int), :width], parts[:, 1:]])
-            return predictor(self.inputs(rows), with_variance=False)[0]
+            return factor * predictor(self.inputs(rows), with_variance=False)[0]
 
         location, *others = relevance(mean, np.column_stack([np.arange(len(X)), X[:, width:]]))
         shares = np.array([location / max(width, 1)] * width + others)

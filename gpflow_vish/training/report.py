@@ -11,9 +11,11 @@ from gpflow_vish.training.fitted import Fitted
 def column_names(fitted: Fitted, names: Sequence[str]) -> list[str]:
     """A name for each of the model's columns, given the names of the user's."""
     inputs = fitted.inputs
-    ordinary = list(names[inputs.location_width :])
-    location = ["location"] * (inputs.num_columns - len(ordinary))
-    columns = location + ordinary
+    names = ["location"] * inputs.location_width + list(names[inputs.location_width :])
+    columns = [
+        " ± ".join(dict.fromkeys(names[column] for column in source))
+        for source in inputs.sources(len(names))[: inputs.num_columns]
+    ]
     coded = [f"levels of {columns[column]}" for column in inputs.codes]
     return columns + coded + ["learned directions"] * inputs.directions.shape[1]
 

@@ -56,7 +56,7 @@ def test_foreign_files(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2.*Upgrade"),
+        ({"format": 99}, "has format 99.*Upgrade"),
         ({"objects": [{"kind": "vish.Novel", "fields": {}}]}, "vish.Novel.*does not know"),
         ({"objects": [{"kind": "vish.Matern32", "fields": {}}]}, "damaged.*input_dim"),
         ({"root": {"link": "print"}}, "damaged"),

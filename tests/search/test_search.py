@@ -56,7 +56,7 @@ def test_selection_matches_a_greedy_search_by_determinants():
 
 def test_a_fit_equals_exact_regression_with_its_kernel():
     model = gpflow.models.GPR((X, Y[:, None]), as_kernel(GROUPS), noise_variance=0.1)
-    predicted = condition(GROUPS, [SUMS], 0.1).predictor(X + 0.3)
+    predicted = condition(GROUPS, [SUMS], 0.1)(X + 0.3)
     assert_allclose(predicted, model.predict_f(X + 0.3), atol=1e-7)
 
 
