@@ -24,7 +24,6 @@ from gpflow_vish.search.selection import select
 from gpflow_vish.search.spectrum import Fit, by_target, condition, revive, tune
 
 _GROWTH = 1.6
-_MIN_GAIN = 1.1
 _MIN_GROUP_GAIN = 10.0
 _MAX_OFFER = 2.3
 """The most features on offer in a round, as a multiple of the number that it may keep."""
@@ -74,9 +73,9 @@ class Search:
                 bar.update()
 
     def _round(self, rows: Batch, size: int) -> Fit:
-        fit, limits = self.latest, self.objective.noise_limits
-        problems = self.objective.linearise(rows, fit and fit.predictor)
-        levels = self.objective.target_levels(rows, fit.predictor) if fit else np.ones(1)
+        fit, objective, limits = self.latest, self.objective, self.objective.noise_limits
+        problems = objective.linearise(rows, fit and fit.predictor)
+        levels = objective.target_levels(rows, fit.predictor) if fit else np.ones(1)
         groups = self._offer(_residual(problems, fit, levels), size)
         features = feature_map(groups)
         sums = [accumulate(ArrayRows(*problem), *features) for problem in problems]
@@ -84,9 +83,10 @@ class Search:
 
         noise = fit.noise if fit else float(np.clip(1, *limits))
         # Spectra are tuned before the selection. After it, chance fits would inflate them.
-        groups, noise = tune(revive(groups, sums, noise), sums, noise, limits, steps=2)
-        gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, _MIN_GAIN)
-        groups, kept = _keep(groups, gains)
+        groups = revive(groups, sums, noise)
+        groups, noise = tune(groups, sums, noise, limits, objective.tuning_steps)
+        gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, objective.min_gain)
+        groups, kept = _keep(groups, gains - objective.min_gain)
         predictor = condition(groups, [_subset(problem, kept) for problem in sums], noise)
         return Fit(groups, noise, predictor, levels)
 
@@ -138,7 +138,7 @@ def _subset(sums: Sums, kept: np.ndarray) -> Sums:
 def _keep(groups: Sequence[Group], gains: np.ndarray) -> tuple[list[Group], np.ndarray]:
     """The chosen harmonics and their positions, less the groups that hardly pay for a sphere."""
     masks = [
-        ~np.isnan(part) & (group.is_linear or np.nansum(part - _MIN_GAIN) > _MIN_GROUP_GAIN)
+        ~np.isnan(part) & (group.is_linear or np.nansum(part) > _MIN_GROUP_GAIN)
         for group, part in zip(groups, split_by_group(gains, groups), strict=True)
     ]
     pairs = zip(groups, masks, strict=True)

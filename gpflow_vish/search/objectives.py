@@ -20,6 +20,8 @@ _MAX_SEPARATE_TARGETS = 12
 
 class Objective(ABC):
     noise_limits: NoiseLimits = (MIN_NOISE, np.inf)
+    min_gain = 1.1  # What a feature must add, in half nats. Chance alone would add 1.
+    tuning_steps = 2  # For the spectra, in each round.
 
     @abstractmethod
     def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
@@ -85,17 +87,22 @@ class Variational(Objective):
     start: np.ndarray
     noise_limits: NoiseLimits = (1.0, 1.0)
 
+    # Rows that are already on the right side have flat sites, which understate every gain.
+    min_gain = 0.4
+    tuning_steps = 4
+
     def linearise(self, batch: Batch, predictor: Predictor | None) -> list[Batch]:
         if predictor is None:
             mean = np.tile(self.start, (batch.num_rows, 1))
             variance = np.full_like(mean, 0.1)
         else:
             mean, variance = predictor(batch.X)
-        _, slope, curvature = expected_sites(self.likelihood, batch, mean, np.minimum(variance, 4))
+        variance = np.minimum(variance, 4)
+        values, slope, curvature = expected_sites(self.likelihood, batch, mean, variance)
         # Nothing checks these steps, so they are kept short. Latent functions that compete for
-        # one row would all move at once, and overshoot twofold.
-        curvature = np.maximum(curvature * min(len(self.start), 2), abs(slope) / 4)
-        return Sites(_, slope, curvature).problems(batch, mean)
+        # one row move at once, and overshoot up to twofold. More damping would shrink the spectra.
+        curvature = np.maximum(curvature * min(len(self.start), 1.3), abs(slope) / 4)
+        return Sites(values, slope, curvature).problems(batch, mean)
 
     def losses(self, batch: Batch, predictor: Predictor) -> np.ndarray:
         (mean,) = predictor(batch.X, with_variance=False)
