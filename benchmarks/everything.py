@@ -39,8 +39,9 @@ def cell(case: Case) -> str:
     """The first call, a later one unless it is slow, peak memory, and the ratio of the last."""
     with PeakMemory() as memory:
         times = [timed(case.run)[1]]
-    if times[0] < 2:
-        times.append(measure(case.run, 0.1).later if times[0] < 0.3 else timed(case.run)[1])
+    if times[0] < 5:
+        second = timed(case.run)[1]
+        times.append(measure(case.run, 0.1).later if second < 0.1 else second)
     ratio, peak = times[-1] / case.baseline_seconds(), memory.peak_mb - memory.start_mb
     return f"{' → '.join(map(duration, times))}, {peak:.0f} MB, **{ratio:.3g}**"
 

@@ -22,8 +22,8 @@ def class_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
     """The probabilities [N, classes] under `Logistic` for one latent function, else `Softmax`."""
     if mean.shape[1] == 1:
         points, weights = _HERMITE
-        latent = mean + stddev * points
-        return np.column_stack([expit(-latent) @ weights, expit(latent) @ weights]) / weights.sum()
+        rarer = expit(stddev * points - abs(mean)) @ weights[:, None] / weights.sum()
+        return np.where(mean * [-1, 1] < 0, rarer, 1 - rarer)
     points = _rule(mean.shape[1])
     total = np.zeros_like(mean)
     for point in points:

@@ -27,6 +27,8 @@ def as_array(values: Any) -> Any:
 
 def validate(estimator: BaseEstimator, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
     """`validate_data`. Values are neither converted nor checked until they are read, in batches."""
+    if not reset and isinstance(y, str) and _is_as_fitted(estimator, X):
+        return X
     _check_columns(estimator, X, reset)
     if is_dask(X):
         header = X.head(0) if hasattr(X, "columns") else X
@@ -37,6 +39,17 @@ def validate(estimator: BaseEstimator, X: Any, y: Any = "no_validation", *, rese
     checks = {"ensure_all_finite": False}
     targets = checks | {"ensure_2d": False, "dtype": None}
     return validate_data(estimator, X, y, reset=reset, validate_separately=(checks, targets))
+
+
+def _is_as_fitted(estimator: BaseEstimator, X: Any) -> bool:
+    """Whether scikit-learn's checks would pass X as it is. They take longer than one row does."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype == float
+        and X.size > 0
+        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and not hasattr(estimator, "feature_names_in_")
+    )
 
 
 def _check_columns(estimator: BaseEstimator, X: Any, reset: bool) -> None:

@@ -11,6 +11,7 @@ There is no division, root or angle, so values and gradients are finite at the p
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.blas import dtbsv
 from scipy.special import gammaln
 
 from gpflow_vish.arrays import Array, concatenate, ones_like, take
@@ -44,6 +45,8 @@ class Recurrence:
                 _coefficients(step, orders[live], position[live], dims[spheres][live])
             )
 
+        self._band = _Band(self._steps, lengths)
+
         # The table holds a row of ones, the T amplitudes, then the live lanes of each step.
         step_starts = 1 + len(dims) + np.cumsum([0, 0] + [len(a) for a, _ in self._steps])
         rows = np.where(degree == 0, 1 + sphere[coordinate], step_starts[degree] + lane)
@@ -68,6 +71,12 @@ class Recurrence:
         rho_squared = take(self._partial_sums @ (points * points), self._coordinates)
         blocks = [concatenate([ones_like(amplitudes[:1]), amplitudes])]
         previous, current = None, take(blocks[0], self._initial)
+        if (
+            isinstance(z, np.ndarray)
+            and z.dtype == float
+            and 0 < z.shape[1] <= self._band.max_points
+        ):
+            return concatenate([blocks[0], self._band.solve(z, rho_squared, current)])
         for a, b in self._steps:
             live = len(a)
             following = z[:live] * current[:live] * a
@@ -76,6 +85,37 @@ class Recurrence:
             previous, current = current, following
             blocks.append(current)
         return concatenate(blocks)
+
+
+class _Band:
+    """
+    The recurrence as one banded triangular system, with each lane's degrees side by side.
+
+    For a few points, one BLAS call is far quicker than several NumPy calls for every degree.
+    """
+
+    def __init__(self, steps: Sequence[tuple[np.ndarray, np.ndarray]], lengths: np.ndarray) -> None:
+        self._lanes = np.repeat(np.arange(len(lengths)), lengths + 1)
+        self._starts = np.searchsorted(self._lanes, np.arange(len(lengths)))
+        self.max_points = 300 * len(steps) // len(self._lanes)
+        self._a, self._b = np.zeros((2, len(self._lanes)))
+        places = [self._starts[:0]]
+        for degree, (a, b) in enumerate(steps, 1):
+            places.append(self._starts[: len(a)] + degree)
+            self._a[places[-1] - 1] = a[:, 0]
+            if degree > 1:
+                self._b[places[-1] - 2] = b[:, 0]
+        self._places = np.concatenate(places)  # Of the table's rows.
+
+    def solve(self, z: np.ndarray, rho_squared: np.ndarray, initial: np.ndarray) -> np.ndarray:
+        """The table's rows from degree 1 on, given arrays [lanes, N]."""
+        values = np.zeros((z.shape[1], len(self._lanes)))
+        values[:, self._starts] = initial.T
+        band = np.empty((*values.shape, 3))  # The unit diagonal is never read.
+        band[..., 1] = -self._a * z[self._lanes].T
+        band[..., 2] = self._b * rho_squared[self._lanes].T
+        solution = dtbsv(2, band.reshape(-1, 3).T, values.ravel(), lower=True, diag=True)
+        return solution.reshape(values.shape).T[self._places]
 
 
 def _share_prefixes(factors: np.ndarray) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:

@@ -1,14 +1,17 @@
 """From rows to sums under a model's present parameters, and gradients back again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from zlib import crc32
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
-from gpflow_vish.arrays import as_float64
+from gpflow_vish.arrays import Array, as_float64
 from gpflow_vish.data import Batch, Rows
+from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
 from gpflow_vish.models.noise import HarmonicNoise
 from gpflow_vish.models.sums import Sums, accumulate
@@ -63,31 +66,50 @@ class Reader:
     def backpropagate(self, rows: Rows, upstream: Sums) -> list[np.ndarray]:
         """Carry gradients for the sums back to `trainable`, in a second pass."""
         feature_map = self._expansion.feature_map(self._width)
-        symmetric = upstream.gram + upstream.gram.T
+        with tf.GradientTape() as tape:
+            scales = self._expansion.scales()
+        summand = partial(self._batch_gradients, feature_map, scales.numpy(), upstream)
+        size = max(2**21 // feature_map.num_features, 1024)
+        by_scale, *through_mean = self._weighted(rows).sum(summand, size)
+        through_scales = self._gradients(tape, scales, by_scale)
+        return [first + second for first, second in zip(through_scales, through_mean, strict=True)]
 
-        def gradients(batch: Batch) -> list[np.ndarray]:
-            root = np.sqrt(batch.weights)
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(self.trainable)
-                scales = self._expansion.scales()
-                features, amplitudes = feature_map(tf.constant(batch.X), scales, root[:, 0])
-                Y = (batch.Y - self._mean(batch.X)) * root
-            # The products are differentiated by hand, which spares computing them again.
-            phi, y = np.asarray(features), np.asarray(Y)
-            seeds = [
-                symmetric @ phi + upstream.cross @ y.T,
-                2 * upstream.amplitudes[:, None] * np.asarray(amplitudes),
-                phi.T @ upstream.cross + 2 * upstream.squares * y,
-            ]
-            results = tape.gradient(
-                [features, amplitudes, Y],
-                self.trainable,
-                output_gradients=[tf.constant(seed) for seed in seeds],
-                unconnected_gradients="zero",
-            )
-            return [np.array(tf.convert_to_tensor(result)) for result in results]
+    def _batch_gradients(
+        self, feature_map: FeatureMap, scales: np.ndarray, upstream: Sums, batch: Batch
+    ) -> list[np.ndarray]:
+        """The gradient in the scales, then what reaches `trainable` through the mean function."""
+        root = np.sqrt(batch.weights)
+        with tf.GradientTape() as tape:
+            Y = (batch.Y - self._mean(batch.X)) * root
+        arguments = scales, batch.X, root[:, 0], Y, upstream.gram + upstream.gram.T, *upstream[1:4]
+        by_scale, by_target = _pullback(feature_map)(*map(tf.convert_to_tensor, arguments))
+        return [np.array(by_scale), *self._gradients(tape, Y, by_target)]
 
-        return self._weighted(rows).sum(gradients, max(2**21 // feature_map.num_features, 1024))
+    def _gradients(self, tape: tf.GradientTape, value: tf.Tensor, seed: Array) -> list[np.ndarray]:
+        seed = tf.convert_to_tensor(seed)
+        results = tape.gradient(value, self.trainable, seed, unconnected_gradients="zero")
+        return [np.array(tf.convert_to_tensor(result)) for result in results]
 
     def _weighted(self, rows: Rows) -> Rows:
         return rows if self._noise is None else rows.map(self._noise.profile(self._width).reweight)
+
+
+@lru_cache(maxsize=16)
+def _pullback(feature_map: FeatureMap) -> Callable:
+    """The gradients of `weighted_products`, traced: the recurrence has many small operations."""
+
+    def gradients(
+        scales: tf.Tensor, X: tf.Tensor, root: tf.Tensor, Y: tf.Tensor, *upstream: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        by_gram, by_cross, by_squares, by_amplitudes = upstream
+        features, amplitudes = feature_map(X, scales, root)
+        # The products are differentiated by hand, which spares computing them again.
+        seeds = [
+            by_gram @ features + tf.matmul(by_cross, Y, transpose_b=True),
+            2 * by_amplitudes[:, None] * amplitudes,
+        ]
+        (by_scale,) = tf.gradients([features, amplitudes], [scales], seeds)
+        return by_scale, tf.matmul(features, by_cross, transpose_a=True) + 2 * by_squares * Y
+
+    specs = [tf.TensorSpec([None] * rank, tf.float64) for rank in (1, 2, 1, 2, 2, 2, 1, 1)]
+    return tf.function(gradients, autograph=False).get_concrete_function(*specs)
