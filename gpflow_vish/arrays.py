@@ -43,6 +43,12 @@ def total(array: Array, axis: int) -> Array:
     return array.sum(axis) if isinstance(array, np.ndarray) else tf.reduce_sum(array, axis)
 
 
+def column_squares(matrix: Array) -> Array:
+    """The sum of squares [N] of each column."""
+    is_numpy = isinstance(matrix, np.ndarray)
+    return np.einsum("mn,mn->n", matrix, matrix) if is_numpy else total(matrix * matrix, 0)
+
+
 def as_float64(values: Any) -> tf.Tensor:
     """A float64 tensor. Python floats do not pass through float32, as they do in `tf.cast`."""
     return tf.cast(tf.convert_to_tensor(values, dtype_hint=tf.float64), tf.float64)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.arrays import Array
+from gpflow_vish.arrays import Array, ones_like
 from gpflow_vish.harmonics.recurrence import Recurrence
 from gpflow_vish.projections import Sphere, Spheres
 
@@ -24,11 +24,11 @@ class FeatureMap:
     def __init__(self, terms: Sequence[Term]) -> None:
         self._spheres = Spheres([term.sphere for term in terms])
         self._recurrence = Recurrence([term.indices for term in terms])
-        self._powers = np.array([[float(term.radial_power)] for term in terms])  # [T, 1]
+        powers = np.array([[term.radial_power] for term in terms])  # [T, 1]
+        # r^p is a product of p factors, which is far quicker than a general power.
+        self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
         self.num_features = self._recurrence.num_harmonics
-        self.num_steps = max(
-            int(term.indices.max(initial=0)) for term in terms
-        )  # Of the recurrence.
+        self.recurrence_steps = max(int(term.indices.max(initial=0)) for term in terms)
 
     def __call__(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """
@@ -38,5 +38,7 @@ class FeatureMap:
         :param scales: the projections' weights and biases [C], of the same kind of array as X.
         """
         points, radii = self._spheres(X, scales)
-        amplitudes = radii**self._powers * row_factors
+        amplitudes = ones_like(radii) * row_factors
+        for has_factor in self._has_factor:
+            amplitudes *= radii * has_factor + (1 - has_factor)
         return self._recurrence(points, amplitudes), amplitudes

@@ -126,22 +126,33 @@ def _once(function: Callable) -> Delayed:
     return dask.delayed(partial(function), traverse=False)
 
 
+def _leave_room_in_heap() -> np.ndarray:
+    """
+    An array that, while it lives, keeps 40 MB of free memory beneath it for batches to reuse.
+
+    Dask's workers tell glibc to return freed memory at once. Each batch would then fault its pages
+    in again, which makes a pass 3x as slow.
+    """
+    return max([np.empty(100_000, np.uint8) for _ in range(400)], key=lambda a: a.ctypes.data)
+
+
 @contextmanager
-def _naming(block: int) -> Iterator[None]:
+def _working_on(block: int) -> Iterator[np.ndarray]:
+    lid = _leave_room_in_heap()
     try:
-        yield
+        yield lid
     except ValueError as error:
         raise ValueError(f"{error} This is in block {block}, whose rows count from 0.") from error
 
 
 def _on_rows(job: Callable[[ArrayRows], Any], block: int, *arrays: Any) -> Any:
-    with _naming(block):
+    with _working_on(block):
         check_shapes(*arrays)
         return job(ArrayRows(*arrays)) if len(arrays[0]) else None
 
 
 def _on_inputs(function: Callable[[np.ndarray], Any], block: int, X: Any) -> Any:
-    with _naming(block):
+    with _working_on(block):
         return function(as_numbers("X", X))
 
 

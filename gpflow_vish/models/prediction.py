@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from gpflow.base import TensorType
 
-from gpflow_vish.arrays import Array, concatenate, total, transpose
+from gpflow_vish.arrays import Array, column_squares, concatenate, transpose
 from gpflow_vish.data.batch import check_matrix
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
@@ -104,8 +104,6 @@ def moments(
 def _squared_blocks(upper: Array, features: Array) -> Iterator[Array]:
     """Parts [N] of the squared length of `upper @ features`, skipping most of the zero triangle."""
     M = upper.shape[0]
-    size = max(-(-M // 6), 64)
+    size = max(-(-M // 6), 40)
     for start in range(0, M, size):
-        block = upper[start : start + size, start:] @ features[start:]
-        block *= block
-        yield total(block, 0)
+        yield column_squares(upper[start : start + size, start:] @ features[start:])

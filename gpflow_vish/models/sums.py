@@ -9,6 +9,7 @@ import numpy as np
 
 from gpflow_vish.arrays import Array, total, transpose
 from gpflow_vish.data import Batch, Rows
+from gpflow_vish.data.rows import add_up
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.models import device
 
@@ -41,7 +42,7 @@ def check_num_features(num_features: int) -> None:
 def cpu_batch_size(feature_map: FeatureMap) -> int:
     """Few enough rows to stay in cache, and enough to pay for an M x M result and a long loop."""
     M = feature_map.num_features
-    entries = np.clip(2**15 * feature_map.num_steps, 2**18, 3 * 2**20)
+    entries = np.clip(2**15 * feature_map.recurrence_steps, 2**18, 3 * 2**20)
     return int(np.clip(entries // M, 1024 if M < 400 else 2048, 8192))
 
 
@@ -58,6 +59,10 @@ def weighted_products(
 
 def batch_sums(feature_map: Callable, scales: np.ndarray, batch: Batch) -> Sums:
     return Sums(*weighted_products(feature_map, scales, *batch), *_counts(batch.weights))
+
+
+def _block_sums(feature_map: Callable, scales: np.ndarray, size: int, rows: Batch) -> list[Array]:
+    return add_up(batch_sums(feature_map, scales, batch) for batch in rows.blocks(size))
 
 
 def _in_turn(feature_map: FeatureMap, *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,10 +90,12 @@ def accumulate(
     M = feature_map.num_features
     check_num_features(M)
     gpu = device.gpu_for(rows.num_rows, M)
-    if gpu is None:
-        # Taking turns pays where the product is most of the work, and keeps other threads busy.
-        features = partial(_in_turn, feature_map) if M >= 128 else feature_map
-        summand, size = partial(batch_sums, features, scales), cpu_batch_size(feature_map)
-    else:
-        summand, size = partial(_gpu_batch_sums, gpu, feature_map, scales), device.gpu_batch_size(M)
-    return Sums(*rows.sum(summand, size, progress))
+    if gpu is not None:
+        summand = partial(_gpu_batch_sums, gpu, feature_map, scales)
+        return Sums(*rows.sum(summand, device.gpu_batch_size(M), progress))
+    # Taking turns pays where the product is most of the work, and keeps other threads busy.
+    features = partial(_in_turn, feature_map) if M >= 128 else feature_map
+    size = cpu_batch_size(feature_map)
+    # Each hand-over between threads costs time, so on a long table a task is several batches.
+    task_size = size * int(np.clip((rows.num_rows or 0) // (50 * size), 1, 8))
+    return Sums(*rows.sum(partial(_block_sums, features, scales, size), task_size, progress))

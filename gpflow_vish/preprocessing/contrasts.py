@@ -41,7 +41,7 @@ class Contrasts(NamedTuple):
         return thin._replace(weights=thin.weights @ _sharpest_axes(thin(X)))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return np.clip((X - self.centre) / self.spread, -1e6, 1e6) @ self.weights
+        return (self.weights.T @ np.clip((X - self.centre) / self.spread, -1e6, 1e6).T).T
 
     def append(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([X, self(X)]) if self.weights.size else X

@@ -84,13 +84,14 @@ class InputScaler(NamedTuple):
 
     def with_excess(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
+        X = np.asfortranarray(X)  # Rows are too short for NumPy's loops to be quick along them.
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
         scaled = np.concatenate([vectors, self.warps(self.contrasts.append(ordinary))], axis=1)
         inside = np.minimum(np.maximum(scaled, self.limits[0]), self.limits[1])
         outside = scaled - inside
         scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
         coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
-        scaled = np.concatenate([scaled, *coded, scaled @ self.directions], axis=1)
+        scaled = np.concatenate([scaled, *coded, (self.directions.T @ scaled.T).T], axis=1)
         return scaled, np.einsum("nd,nd->n", outside, outside)[:, None]
 
     def is_new_level(self, scaled: np.ndarray, column: int) -> np.ndarray:

@@ -10,6 +10,9 @@ import tensorflow_probability as tfp
 from scipy.optimize import Bounds, minimize
 
 from gpflow_vish.checks import check_integer
+from gpflow_vish.data import Batch
+from gpflow_vish.inference import SphericalHarmonicFeatures
+from gpflow_vish.kernels import Pruned
 from gpflow_vish.models import CollapsedGPR, Sums
 from gpflow_vish.models.summary import undone_on_error
 from gpflow_vish.parallel import progress_bar
@@ -52,26 +55,47 @@ def fit(
     with undone_on_error(model.trainable_variables):
         if model.rows is not None and per_row:
             sample = model.rows.sample(sample_size, np.random.default_rng(seed))
-            pilot = _Pilot(
-                sample,
-                model.kernel,
-                model.inducing_variable,
-                mean_function=model.mean_function,
-                noise_variance=model.noise_function or 1.0,
-                progress=False,
-            )
-            pilot.likelihood = model.likelihood
-            pilot.copies = (model.rows.num_rows or 0) / sample.num_rows
-            _train(
-                pilot,
-                sample.num_rows * pilot.copies,
-                max_steps,
-                "Learning the projection",
-                progress,
-            )
+            coarse = _without_top_degree(model)
+            if coarse is not None:
+                _train_on_sample(model, sample, coarse, None, max_steps, progress)
+            steps = max_steps if coarse is None else (max_steps + 1) // 2
+            _train_on_sample(model, sample, model.kernel, model.inducing_variable, steps, progress)
         with _frozen(per_row):
             _train(model, float(model.sums().count), max_steps, "Learning the spectrum", progress)
     return model
+
+
+def _without_top_degree(model: CollapsedGPR) -> Pruned | None:
+    """The same parameters with far fewer features: quicker, and with fewer local optima."""
+    indices = model.inducing_variable.harmonics.indices
+    degrees = [index.sum(axis=1) for index in indices]
+    top = model.expansion.degrees.max()
+    lower = [index[degree < top] for index, degree in zip(indices, degrees, strict=True)]
+    # Degree 2 is too coarse to be a guide.
+    if top < 4 or not 0 < 2 * sum(map(len, lower)) < model.inducing_variable.num_inducing:
+        return None
+    return Pruned(model.kernel.kernel if isinstance(model.kernel, Pruned) else model.kernel, lower)
+
+
+def _train_on_sample(
+    model: CollapsedGPR,
+    sample: Batch,
+    kernel: gpflow.kernels.Kernel,
+    features: SphericalHarmonicFeatures | None,
+    max_steps: int,
+    progress: bool,
+) -> None:
+    pilot = _Pilot(
+        sample,
+        kernel,
+        features,
+        mean_function=model.mean_function,
+        noise_variance=model.noise_function or 1.0,
+        progress=False,
+    )
+    num_rows = getattr(model.rows, "num_rows", 0)
+    pilot.likelihood, pilot.copies = model.likelihood, num_rows / sample.num_rows
+    _train(pilot, num_rows, max_steps, "Learning the projection", progress)
 
 
 def _train(
