@@ -23,7 +23,8 @@ class FeatureMap:
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self._spheres = Spheres([term.sphere for term in terms])
-        self._recurrence = Recurrence([term.indices for term in terms])
+        self.indices = [term.indices for term in terms]
+        self._recurrence = Recurrence(self.indices)
         powers = np.array([[term.radial_power] for term in terms])  # [T, 1]
         # r^p is a product of p factors, which is far quicker than a general power.
         self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
@@ -37,8 +38,13 @@ class FeatureMap:
         :param X: float64 inputs [N, D].
         :param scales: the projections' weights and biases [C], of the same kind of array as X.
         """
+        points, amplitudes = self.project(X, scales, row_factors)
+        return self._recurrence(points, amplitudes), amplitudes
+
+    def project(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
+        """The points [C, N] on all the spheres, and the same amplitudes."""
         points, radii = self._spheres(X, scales)
         amplitudes = ones_like(radii) * row_factors
         for has_factor in self._has_factor:
             amplitudes *= radii * has_factor + (1 - has_factor)
-        return self._recurrence(points, amplitudes), amplitudes
+        return points, amplitudes

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpflow_vish.arrays import Array, total, transpose
-from gpflow_vish.data import Batch, Rows
+from gpflow_vish.data import ArrayRows, Batch, Rows
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.models import device
+from gpflow_vish.models.grid import Grid, grid_pays
 
 MAX_FEATURES = 12_000
 """The most features in a pass. Each M x M matrix then takes 1.2 GB."""
@@ -93,8 +94,32 @@ def accumulate(
     if gpu is not None:
         summand = partial(_gpu_batch_sums, gpu, feature_map, scales)
         return Sums(*rows.sum(summand, device.gpu_batch_size(M), progress))
+    if grid_pays(feature_map, rows.num_rows or 0, rows.widths()[1]):
+        return _through_grid(rows, feature_map, scales, progress)
+    return _on_cpu(rows, feature_map, scales, progress)
+
+
+def _through_grid(rows: Rows, feature_map: FeatureMap, scales: np.ndarray, progress: bool) -> Sums:
+    grid = Grid(feature_map)
+    M, summand = feature_map.num_features, partial(_grid_sums, grid, scales)
+    moments, amplitudes, squares, *counts = rows.sum(summand, 4096, progress)
+    gram, cross = np.zeros((M, M)), np.zeros((M, len(squares)))
+    for sign, batch in grid.rows(moments):
+        if batch.num_rows:
+            part = _on_cpu(ArrayRows(*batch), grid.feature_map, np.ones(3), progress)
+            gram += sign * part.gram
+            cross += sign * part.cross
+    return Sums(gram, cross, squares, amplitudes, *counts)
+
+
+def _grid_sums(grid: Grid, scales: np.ndarray, batch: Batch) -> list[Array]:
+    squares = batch.weights[:, 0] @ batch.Y**2
+    return [*grid.moments(scales, batch), squares, *_counts(batch.weights)]
+
+
+def _on_cpu(rows: Rows, feature_map: FeatureMap, scales: np.ndarray, progress: bool) -> Sums:
     # Taking turns pays where the product is most of the work, and keeps other threads busy.
-    features = partial(_in_turn, feature_map) if M >= 128 else feature_map
+    features = partial(_in_turn, feature_map) if feature_map.num_features >= 128 else feature_map
     size = cpu_batch_size(feature_map)
     # Each hand-over between threads costs time, so on a long table a task is several batches.
     task_size = size * int(np.clip((rows.num_rows or 0) // (50 * size), 1, 8))

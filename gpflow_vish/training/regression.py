@@ -28,6 +28,8 @@ from gpflow_vish.training.preparation import (
 from gpflow_vish.training.small import beats_exact, finish_exact
 
 _MIN_SEARCH_ROWS = 300
+_GLOBE_FEATURES = 2500
+"""On the globe a pass is cheap for any number of rows, and M x M algebra sets the time."""
 
 
 def fit_regression(
@@ -85,7 +87,8 @@ def _search(table: Table, num_features: int, progress: bool) -> tuple[Fit, Noise
 
 def _fit_sphere(table: Table, num_features: int | None, progress: bool) -> Fitted:
     """Whole degrees are orthogonal on the whole sphere, so there is nothing to choose among."""
-    count = num_features or min(3 * table.default_features(), table.num_rows // 3)
+    affordable = _GLOBE_FEATURES if table.inputs.sphere_dim == 3 else 3 * table.default_features()
+    count = num_features or min(affordable, table.num_rows // 3)
     groups = [sphere_group(tuple(range(table.inputs.sphere_dim)), count)]
     return _finish(table, groups, 0.3, np.ones(1), None, progress)
 

@@ -93,6 +93,7 @@ def random_table(rng, num_rows):
         lambda: rng.random(num_rows) < 0.005,
         lambda: np.ones(num_rows),
         lambda: base,
+        lambda: base + 1e-3 * rng.normal(size=num_rows),
     ]
     columns = [base] + [kinds[kind]() for kind in rng.integers(len(kinds), size=rng.integers(20))]
     X = np.column_stack(columns) * 10.0 ** rng.integers(-20, 20, size=len(columns))
@@ -109,6 +110,9 @@ def test_random_tables_get_a_finite_and_calibrated_fit(seed):
     assert np.isfinite(regressor.predict(X[test], return_std=True)).all()
     classifier = VISHClassifier(40).fit(X[train], y[train] > np.median(y[train]))
     assert_allclose(classifier.predict_proba(X[test]).sum(axis=1), 1)
+    counts = rng.poisson(np.exp(np.clip(y[train], -5, 5)))
+    counter = VISHRegressor(20, likelihood="poisson").fit(X[train], counts)
+    assert np.isfinite(counter.predict(X[test], return_std=True)).all()
     if num_rows >= 500:
         assert 0.9 < coverage(regressor, X[test], scale * y[test]) < 0.99
 
@@ -124,7 +128,8 @@ def test_memory_for_many_test_points_is_bounded_by_a_batch():
         estimator.predict(rows, return_cov=True)
 
 
-def test_many_fits_leave_nothing_behind_and_trace_nothing(caplog):
+@pytest.mark.parametrize("estimator", [VISHRegressor, VISHClassifier])
+def test_many_fits_leave_nothing_behind_and_trace_nothing(estimator, caplog):
     def live_variables_and_graphs():
         gc.collect()
         return sum(issubclass(type(item), tf.Variable | tf.Graph) for item in gc.get_objects())
@@ -132,7 +137,8 @@ def test_many_fits_leave_nothing_behind_and_trace_nothing(caplog):
     counts = []
     with caplog.at_level(logging.WARNING):
         for seed in range(4):
-            VISHRegressor(20).fit(*table(200 + seed, seed=seed)).predict(X)
+            rows, y = table(200 + seed, seed=seed)
+            estimator(20).fit(rows, y > 0).predict(X)
             counts.append(live_variables_and_graphs())
     assert counts[-1] <= counts[1]
     assert not caplog.records

@@ -91,4 +91,4 @@ def test_a_very_rare_class_is_not_overpredicted():
 def test_many_weak_columns_on_real_digits():
     pixels, digits = load_digits(return_X_y=True)
     estimator = VISHClassifier().fit(pixels[::2], digits[::2])
-    assert estimator.score(pixels[1::2], digits[1::2]) > 0.92
+    assert estimator.score(pixels[1::2], digits[1::2]) > 0.935

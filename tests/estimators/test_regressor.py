@@ -199,3 +199,16 @@ def test_rare_large_claims_are_not_outliers():
     rng, (X, _) = np.random.default_rng(0), table(600)
     y = (np.arange(600) % 9 == 0) * rng.lognormal(7, 1, size=600)
     assert VISHRegressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("num_rows", [800, 4000])
+def test_a_noisy_target_does_not_blur_a_precise_one(num_rows):
+    X, precise = table(num_rows, noise=0.01)
+    noisy = X[:, 3] + np.random.default_rng(5).normal(size=num_rows)
+    estimator = VISHRegressor().fit(X, np.column_stack([precise, noisy]))
+    mean, stddev = estimator.predict(X_TEST, return_std=True)
+    assert rmse(mean[:, 0], smooth(X_TEST)) < 0.015
+    assert rmse(mean[:, 1], X_TEST[:, 3]) < 0.35
+    covariance = estimator.predict(X_TEST[:5], return_cov=True)[1]
+    assert_allclose(np.diagonal(covariance).T, stddev[:5] ** 2, rtol=1e-5)
+    assert_allclose(estimator.sample_y(X_TEST[:5], 4000).std(axis=-1), stddev[:5], rtol=0.06)

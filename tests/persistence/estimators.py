@@ -28,6 +28,9 @@ X_NEW = pd.DataFrame([[45, 1, 2.5, 3], [41, -4, 0.1, 8], [60, 20, 1e4, 2]], colu
 ESTIMATORS = {
     "features": lambda: VISHRegressor(20, inputs="latlon").fit(X, Y),
     "exact": lambda: VISHRegressor().fit(X[:30], np.column_stack([Y, F])[:30], 1 + X["code"][:30]),
+    "contrasts": lambda: VISHRegressor(30).fit(
+        X.assign(lon=X["lat"] + X["lon"] / 50), np.column_stack([Y, F + Y / 100])
+    ),
     "counts": lambda: VISHRegressor(12, likelihood="poisson").fit(X, np.round(np.exp(Y))),
     "binary": lambda: VISHClassifier(12).fit(X, Y > 0.5),
     "classes": lambda: VISHClassifier(12).fit(
@@ -46,7 +49,7 @@ if __name__ == "__main__":
     folder = FIXTURES / f"format_{FORMAT_VERSION}" / "estimators"
     folder.mkdir(parents=True, exist_ok=True)
     for name, build in ESTIMATORS.items():
-        if not (folder / f"{name}.vish").exists():
+        if not any(FIXTURES.glob(f"*/estimators/{name}.vish")):
             estimator = build()
             vish.save(estimator, folder / f"{name}.vish")
             np.savetxt(folder / f"{name}.txt", outputs(estimator))

@@ -14,6 +14,7 @@ import gpflow_vish as vish
 from gpflow_vish.persistence import FileFormatError
 from tests.models.cases import assert_close, kernel
 from tests.persistence.cases import FIXTURES, X_NEW, svgp
+from tests.persistence.estimators import outputs
 
 GOOD = FIXTURES / "format_1" / "svgp_bernoulli.vish"
 
@@ -89,6 +90,20 @@ def test_random_damage_is_reported_or_harmless(path):
         except FileFormatError:
             refused += 1
     assert refused > 100  # The rest hit what ZIP does not check, such as dates.
+
+
+def test_a_damaged_estimator_is_reported_or_harmless(path):
+    good, rng = FIXTURES / "format_1/estimators/binary.vish", np.random.default_rng(0)
+    expected, refused = outputs(vish.load(good)), 0
+    for _ in range(40):
+        content, start = bytearray(good.read_bytes()), rng.integers(good.stat().st_size)
+        content[start : start + rng.integers(30)] = rng.bytes(rng.integers(30))
+        path.write_bytes(content)
+        try:
+            assert_close(outputs(vish.load(path)), expected, 0)
+        except FileFormatError:
+            refused += 1
+    assert refused > 30
 
 
 def test_code_is_refused_and_its_place_is_named(path):

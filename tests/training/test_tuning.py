@@ -101,3 +101,12 @@ def test_an_interruption_leaves_the_model_as_it_was():
     armed = False
     assert_same_fit(model, collapsed((X, Y)))
     assert model.kernel.projection.weights.trainable
+
+
+def test_a_start_at_a_lower_degree_ends_with_the_top_degree_in_use():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1.5, 1.5, size=(1500, 5))
+    y = np.prod(X[:, :4], axis=1) + X[:, 4]
+    model = vish.models.CollapsedGPR((X[:1000], y[:1000]), vish.kernels.Matern32(5, 4))
+    mean, _ = vish.training.fit(model, max_steps=16).predict(X[1000:])
+    assert np.mean((mean[:, 0] - y[1000:]) ** 2) < 0.3 * np.var(y - X[:, 4])
