@@ -1,15 +1,19 @@
 """The hyperparameters of an exact GP, by L-BFGS with gradients in closed form."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from gpflow_vish.data import Batch
+from gpflow_vish.data.rows import add_up
 from gpflow_vish.models.exact import Chordal, add_noise, invert
+from gpflow_vish.parallel import parallel_map
 from gpflow_vish.search.objectives import MIN_NOISE
 
-_TUNING_ROWS = 1000
+_WHOLE_ROWS, _BLOCK_ROWS = 1000, 700
 _QUIET_START = 1e-4
 _SPARSITY = 1.0
 """The rate of the exponential prior on inverse lengthscales, which switches off idle columns."""
@@ -31,7 +35,7 @@ class ExactFit(NamedTuple):
 
 
 def tune_exact(rows: Batch, on_sphere: bool, start: ExactFit | None = None) -> ExactFit:
-    """The most probable hyperparameters, from the first thousand rows."""
+    """The most probable hyperparameters."""
     D = 0 if on_sphere else rows.X.shape[1]
     if start is not None:
         scales, lengthscale, variance = start.kernel
@@ -53,7 +57,7 @@ def _descend(rows: Batch, start: list[float], max_steps: int) -> ExactFit:
     result = minimize(
         _loss,
         np.log(start),
-        (rows.rows(slice(_TUNING_ROWS)),),
+        ([rows] if rows.num_rows <= _WHOLE_ROWS else _neighbourhoods(rows),),
         "L-BFGS-B",
         jac=True,
         bounds=np.log(limits),
@@ -66,14 +70,31 @@ def _descend(rows: Batch, start: list[float], max_steps: int) -> ExactFit:
     return ExactFit(kernel, noise, inverse @ rows.Y * variances, variances)
 
 
+def _neighbourhoods(rows: Batch) -> list[Batch]:
+    """Blocks to treat as independent. A random subset would take fine structure for noise."""
+    if rows.num_rows <= _BLOCK_ROWS:
+        return [rows]
+    centred = rows.X - rows.X.mean(axis=0)
+    position = np.round(centred[:, np.argmax(np.round(centred.std(axis=0), 3))], 6)
+    halves = np.array_split(np.argsort(position, kind="stable"), 2)
+    return [block for half in halves for block in _neighbourhoods(rows.rows(half))]
+
+
 def _unpack(logs: np.ndarray, width: int) -> tuple[Chordal, float]:
     variance, noise, lengthscale, *rates = np.exp(logs)
     scales = np.append(1, np.multiply(rates, lengthscale)) if rates else np.ones(width)
     return Chordal(scales, lengthscale, variance), noise
 
 
-def _loss(logs: np.ndarray, rows: Batch) -> tuple[float, np.ndarray]:
+def _loss(logs: np.ndarray, blocks: Sequence[Batch]) -> tuple[float, np.ndarray]:
     """The negative log posterior and its gradient, per target value."""
+    loss, gradient = add_up(parallel_map(partial(_misfit, logs), blocks))
+    prior, size = _SPARSITY * np.exp(logs[3:]), sum(block.Y.size for block in blocks)
+    return (loss + prior.sum()) / size, (gradient + np.pad(prior, (3, 0))) / size
+
+
+def _misfit(logs: np.ndarray, rows: Batch) -> tuple[float, np.ndarray]:
+    """The negative log marginal likelihood, less a constant, and its gradient."""
     X, Y, weights = rows
     kernel, noise = _unpack(logs, X.shape[1])
     covariance, decay = kernel.covariance(X, X)
@@ -90,6 +111,5 @@ def _loss(logs: np.ndarray, rows: Batch) -> tuple[float, np.ndarray]:
     by_lengthscale = np.sum(slope * decay) * (3 / kernel.lengthscale**2) - along.sum()
     by_noise = noise * np.sum(slope.diagonal() / weights[:, 0]) / 2
 
-    prior = _SPARSITY * np.exp(logs[3:])
-    gradient = [by_radius.sum() / 2, by_noise, by_lengthscale + by_scale.sum(), *by_scale + prior]
-    return (loss + prior.sum()) / Y.size, np.array(gradient) / Y.size
+    gradient = [by_radius.sum() / 2, by_noise, by_lengthscale + by_scale.sum(), *by_scale]
+    return loss, np.array(gradient)

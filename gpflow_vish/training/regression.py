@@ -124,7 +124,8 @@ def _finish(
     predictor = condition(groups, problems, shared_level)
     level = np.maximum(shared_level * target_levels, MIN_NOISE).squeeze()
 
-    held_out = table.split()[1] if noise is None else noise.profile.reweight(table.split()[1])
+    held_out = table.split()[1].rows(slice(int(4e10) // len(sums.gram) ** 2 + 3000))
+    held_out = held_out if noise is None else noise.profile.reweight(held_out)
     mean, variance = predictor(held_out.X)
     residual_variance = np.maximum(
         level / held_out.weights - variance, 1e-3 * level / held_out.weights

@@ -72,8 +72,8 @@ def test_tuning_reaches_a_peak_of_the_marginal_likelihood():
 def test_the_exact_loss_and_its_gradient():
     rows = as_batch(X[:40], np.column_stack([Y, X[:, 0]])[:40], np.linspace(0.5, 2, 40))
     logs = np.log([1.3, 0.2, 0.7, 0.5, 1.1, 0.3])
-    loss, gradient = exact._loss(logs, rows)
-    assert_allclose(gradient, approx_fprime(logs, lambda v: exact._loss(v, rows)[0]), atol=1e-5)
+    loss, gradient = exact._loss(logs, [rows])
+    assert_allclose(gradient, approx_fprime(logs, lambda v: exact._loss(v, [rows])[0]), atol=1e-5)
 
     rates = np.exp(logs[3:])
     kernel = vish.kernels.ChordalMatern32(3, variance=1.3, lengthscales=0.7, weights=0.7 * rates)
@@ -110,3 +110,12 @@ def test_a_noise_model_is_found_only_where_there_is_one():
     noise = vish.training.fit_noise(X, residuals * np.exp(X[:, 0] / 2), num_features=40)
     assert np.std(np.log(noise(X)[:, 0]) - X[:, 0]) < 0.15
     assert np.mean(np.log(noise(X)[:, 0]) - X[:, 0]) == pytest.approx(0, abs=0.1)
+
+
+def test_blocks_of_neighbours_recover_the_hyperparameters_of_a_draw():
+    rng = np.random.default_rng(0)
+    points = vish.sphere.project(rng.normal(size=(1600, 3))).numpy()
+    kernel = gpflow.kernels.Matern32(lengthscales=0.2)(points).numpy()
+    y = np.linalg.cholesky(kernel + 0.02 * np.eye(1600)) @ rng.normal(size=1600)
+    fit = exact.tune_exact(as_batch(points, y), on_sphere=True)
+    assert_allclose([fit.noise, fit.kernel.lengthscale], [0.02, 0.2], rtol=0.3)
