@@ -23,6 +23,7 @@ from benchmarks.baselines import Predict
 from benchmarks.scores import HEADER, Result, boosting, cells, evaluate, regressor
 from benchmarks.tables import Split, airline, split, standardise
 from benchmarks.timing import print_table
+from gpflow_vish.preprocessing.contrasts import Contrasts
 
 SVGP, SGPR, DEFAULT, SMALL = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor", "VISHRegressor, 200"
 
@@ -46,6 +47,12 @@ def additive(X: np.ndarray, y: np.ndarray) -> Predict:
     )
 
 
+def boosting_with_contrasts(X: np.ndarray, y: np.ndarray) -> Predict:
+    contrasts = Contrasts.fit(X)
+    predict = boosting(contrasts.append(X), y)
+    return lambda X: predict(contrasts.append(X))
+
+
 RECIPES = {"VISH, 210": partial(whole_degrees, 3), "VISH, 660": partial(whole_degrees, 4)}
 
 
@@ -67,6 +74,7 @@ class Comparison:
             DEFAULT: regressor,
             SMALL: partial(regressor, num_features=200),
             "Gradient boosting": boosting,
+            "Boosting with our contrasts": boosting_with_contrasts,
             SGPR: self._sgpr,
         }
         for name, method in methods.items():

@@ -24,8 +24,8 @@ def inducing_points(X: np.ndarray, count: int) -> np.ndarray:
     return clusters.fit(X[:30_000]).cluster_centers_
 
 
-def matern(X: np.ndarray) -> gpflow.kernels.Kernel:
-    return gpflow.kernels.Matern32(lengthscales=np.ones(X.shape[1]))
+def matern(X: np.ndarray, lengthscale: float = 1.0) -> gpflow.kernels.Kernel:
+    return gpflow.kernels.Matern32(lengthscales=np.full(X.shape[1], lengthscale))
 
 
 def batched(function: Callable, X: np.ndarray) -> tuple[np.ndarray, ...]:

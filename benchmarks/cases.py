@@ -97,7 +97,8 @@ def in_dask(X: np.ndarray) -> da.Array:
 
 def estimator_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
     N, regressor, classifier = len(X), VISHRegressor(progress=False), VISHClassifier(progress=False)
-    exact = "GPR", once(partial(exact_gpr, X, y))
+    # From lengthscales of 1, a GPR of 50 inputs has no gradient and stops at once.
+    exact = "GPR", once(partial(exact_gpr, X, y, np.sqrt(X.shape[1])))
     fit = partial(regressor.fit, X, y)
     yield Case("Regressor: fit", fit, *(exact if N <= SMALL else syrk(N, regressor)))
     predict = partial(regressor.predict, return_std=True)

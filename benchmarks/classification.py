@@ -4,9 +4,7 @@ Labels and counts: the estimators' defaults against an SVGP with natural gradien
     python -m benchmarks.classification --data FOLDER [--tables magic ...] [--seconds 300]
 """
 
-import argparse
 from collections.abc import Iterator
-from pathlib import Path
 
 import gpflow
 import numpy as np
@@ -17,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import baselines
-from benchmarks.tables import Split, load, split, standardise
+from benchmarks.tables import Split, load, parse_options, split, standardise
 from benchmarks.timing import print_table, timed
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from gpflow_vish.likelihoods import Logistic
@@ -108,9 +106,7 @@ def compare(task: Labels | Counts, data: Split, seconds: float) -> Iterator[list
 
     def build() -> gpflow.models.SVGP:
         points = baselines.inducing_points(data.X, 500)
-        kernel = gpflow.kernels.Matern32(
-            lengthscales=np.full(data.X.shape[1], np.sqrt(data.X.shape[1]))
-        )
+        kernel = baselines.matern(data.X, np.sqrt(data.X.shape[1]))
         return gpflow.models.SVGP(
             kernel, inducing_variable=points, num_data=len(data.X), **task.svgp
         )
@@ -130,11 +126,7 @@ def compare(task: Labels | Counts, data: Split, seconds: float) -> Iterator[list
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--seconds", type=float, default=300, help="how long the SVGP trains")
-    options = parser.parse_args()
+    options = parse_options(__doc__, TABLES)
     for name in options.tables:
         X, y = load(name, options.data)
         if name != "bike_hourly":  # A flight is late from 15 minutes.

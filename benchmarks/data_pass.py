@@ -54,15 +54,24 @@ def compare(degree: int, num_rows: int) -> list:
     M = vish.harmonics.num_harmonics(9, degree)
     syrk = fastest_syrk(M, num_rows)
     ours, theirs = np.min([[timed(read)[1], timed(syrk)[1]] for _ in range(5)], axis=0)
-    return [M, first, ours, theirs, ours / theirs, memory.peak_mb - memory.start_mb]
+    return [
+        f"{num_rows:,}",
+        M,
+        first,
+        ours,
+        theirs,
+        ours / theirs,
+        memory.peak_mb - memory.start_mb,
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=32, help="rows, in units of 16,384")
     num_rows = 16384 * parser.parse_args().batches
-    header = ["M", "First pass (s)", "Pass (s)", "syrk (s)", "Ratio", "Extra memory (MB)"]
-    print_table(header, (compare(degree, num_rows) for degree in (3, 4)))
+    header = ["Rows", "M", "First pass (s)", "Pass (s)", "syrk (s)", "Ratio", "Extra memory (MB)"]
+    cases = [(3, num_rows), (3, 4 * num_rows), (4, num_rows)]
+    print_table(header, (compare(*case) for case in cases))
 
 
 if __name__ == "__main__":

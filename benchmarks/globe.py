@@ -4,7 +4,7 @@ Fields on the globe: VISHRegressor's defaults against an SVGP with 1,000 points 
     python -m benchmarks.globe --data FOLDER [--tables etopo20 ...] [--seconds 300]
 """
 
-import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import numpy as np
 import gpflow_vish as vish
 from benchmarks import baselines
 from benchmarks.scores import evaluate, regressor
-from benchmarks.tables import load, split, standardise
+from benchmarks.tables import load, parse_options, split, standardise
 from benchmarks.timing import print_table
 
 TABLES = ["cru_temperature", "etopo20"]
@@ -40,6 +40,7 @@ def compare(folder: Path, seconds: float, name: str) -> list[str]:
 
     _, curve = baselines.train_svgp(build, (X, data.y[:, None]), seconds, rmse, natural=True)
     reached = baselines.time_to_reach(curve, curve[-1][1])
+    print(f"{name}, SVGP:", ", ".join(f"{e:.4g} at {t:.0f} s" for t, e in curve), file=sys.stderr)
     return [
         name,
         f"{unit * np.sqrt(ours.mse):.4g} / {curve[-1][1]:.4g}",
@@ -50,11 +51,7 @@ def compare(folder: Path, seconds: float, name: str) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--seconds", type=float, default=300, help="how long the SVGP trains")
-    options = parser.parse_args()
+    options = parse_options(__doc__, TABLES)
     header = ["Table", "RMSE: ours / SVGP", "Our coverage", "Seconds to that RMSE", "Time ratio"]
     print_table(header, map(partial(compare, options.data, options.seconds), options.tables))
 

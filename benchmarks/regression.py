@@ -27,6 +27,7 @@ ABLATIONS = {
         "preprocessing.warps._choose",
         lambda _, column: (column.mean(), column.std() or 1, False),
     ),
+    "Contrasts": ("preprocessing.contrasts._MAX_CONTRASTS", 0),
     "Learned directions": (
         "training.preparation.find_directions",
         lambda rows: np.zeros((rows.X.shape[1], 0)),
@@ -34,8 +35,8 @@ ABLATIONS = {
     "Groups of columns": ("search.proposals.Proposer.__call__", lambda *_: []),
     "Coded categories": ("training.preparation.find_codes", lambda _: {}),
     "Neighbouring harmonics": ("search.candidates._neighbours", lambda indices, *_: indices),
-    "Input-dependent noise": ("training.regression.search_noise", lambda *_: None),
-    "Calibration": ("training.regression.calibration", lambda errors: np.ones(errors.shape[1])),
+    "Input-dependent noise": ("search.noise._confidence", lambda *_: -1),
+    "Calibration": ("search.noise._MIN_CALIBRATION_ROWS", np.inf),
     "Exact inference": ("training.regression.SMALL_TABLE", 0),
 }
 """Each idea, the name that carries it, and a replacement that switches it off."""
@@ -45,8 +46,8 @@ def table(name: str, folder: Path | None, **options: int) -> Split:
     return standardise(split(*load(name, folder), **options))
 
 
-def exact_gpr(X: np.ndarray, y: np.ndarray) -> Predict:
-    model = gpflow.models.GPR((X, y[:, None]), baselines.matern(X))
+def exact_gpr(X: np.ndarray, y: np.ndarray, lengthscale: float = 1.0) -> Predict:
+    model = gpflow.models.GPR((X, y[:, None]), baselines.matern(X, lengthscale))
     gpflow.optimizers.Scipy().minimize(model.training_loss, model.trainable_variables)
     return model.predict_y
 
@@ -98,7 +99,7 @@ def _compare(results: list[Result]) -> list[str]:
 
 
 def run_ablation(folder: Path | None) -> None:
-    names = ["kin8nm", "power", "bike_hourly", "concrete"]
+    names = ["kin8nm", "bike_hourly", "concrete", "airline_2008_year_sample"]
     splits = [table(name, folder) for name in names]
 
     def nlpds() -> np.ndarray:

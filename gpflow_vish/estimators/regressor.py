@@ -134,7 +134,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
     def _keeping(self, rows: Batch | None) -> Self:
         """`partial_fit` starts afresh from these rows, if there are any."""
-        vars(self).pop("rows_", None)
+        self.__dict__.pop("rows_", None)
         if rows is not None:
             self.rows_ = tuple(rows)
         return self

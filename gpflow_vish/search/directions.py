@@ -23,7 +23,9 @@ def relevance(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np
     for column in range(X.shape[1]):
         shuffled = X.copy()
         shuffled[:, column] = np.roll(X[:, column], 1)
-        variances.append(np.mean((function(shuffled) - values) ** 2) / 2)
+        # Shuffling a correlated column makes impossible rows, whose values could be anything.
+        moved = np.clip(function(shuffled), values.min(axis=0), values.max(axis=0))
+        variances.append(np.mean((moved - values) ** 2) / 2)
     return np.array(variances)
 
 

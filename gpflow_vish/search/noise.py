@@ -14,6 +14,7 @@ from gpflow_vish.search.objectives import LogVariance
 from gpflow_vish.search.spectrum import Fit
 
 _COVERAGE_LIMITS = (0.935, 0.97)
+_MIN_CALIBRATION_ROWS = 30
 
 
 class NoiseFit(NamedTuple):
@@ -76,7 +77,7 @@ def calibration(errors: np.ndarray) -> np.ndarray:
 
     It is the most likely one among those at which 95% intervals cover about 95% of the errors.
     """
-    if len(errors) < 30:
+    if len(errors) < _MIN_CALIBRATION_ROWS:
         return np.ones(errors.shape[1])
     limits = np.quantile(abs(errors), _COVERAGE_LIMITS, axis=0) / ndtri(0.975)
     return np.maximum(np.clip(np.sqrt(np.mean(errors**2, axis=0)), *limits), 0.01)

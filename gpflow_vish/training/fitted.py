@@ -103,7 +103,7 @@ class Fitted:
 
     def forget_marginals(self) -> None:
         """Drop the snapshot, after a change."""
-        vars(self).pop("marginals", None)
+        self.__dict__.pop("marginals", None)
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
         """The covariance [N, N, L] of the latent function."""
