@@ -109,7 +109,8 @@ class InputScaler(NamedTuple):
         warps = Warps(**state["warps"])
         none = Contrasts.none(len(warps.centre))  # Files of format 1 have none.
         contrasts = Contrasts(**state["contrasts"]) if "contrasts" in state else none
-        return cls(**dict(state, contrasts=contrasts, warps=warps))
+        fields: dict[str, Any] = state | {"contrasts": contrasts, "warps": warps}
+        return cls(**fields)
 
 
 def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:

@@ -12,10 +12,9 @@ def column_names(fitted: Fitted, names: Sequence[str]) -> list[str]:
     """A name for each of the model's columns, given the names of the user's."""
     inputs = fitted.inputs
     names = ["location"] * inputs.location_width + list(names[inputs.location_width :])
-    columns = [
-        " ± ".join(dict.fromkeys(names[column] for column in source))
-        for source in inputs.sources(len(names))[: inputs.num_columns]
-    ]
+    sources = inputs.sources(len(names))[: inputs.num_columns]
+    parts = [list(dict.fromkeys(names[column] for column in source)) for source in sources]
+    columns = [part[0] if len(part) == 1 else f"({' ± '.join(part)})" for part in parts]
     coded = [f"levels of {columns[column]}" for column in inputs.codes]
     return columns + coded + ["learned directions"] * inputs.directions.shape[1]
 

@@ -46,7 +46,7 @@ def fit(
     If training is interrupted or the data is refused, the model stays as it was.
 
     :param sample_size: the number of rows on which the projection is learned.
-    :param max_steps: the most L-BFGS steps in each of the two stages.
+    :param max_steps: the most L-BFGS steps in each stage.
     :return: `model`, trained in place.
     """
     check_integer("sample_size", sample_size, 1)
