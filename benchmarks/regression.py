@@ -36,7 +36,7 @@ ABLATIONS = {
     "Coded categories": ("training.preparation.find_codes", lambda _: {}),
     "Neighbouring harmonics": ("search.candidates._neighbours", lambda indices, *_: indices),
     "Input-dependent noise": ("search.noise._confidence", lambda *_: -1),
-    "Calibration": ("search.noise._MIN_CALIBRATION_ROWS", np.inf),
+    "Calibration": ("search.calibration._MIN_CALIBRATION_ROWS", np.inf),
     "Exact inference": ("training.regression.SMALL_TABLE", 0),
 }
 """Each idea, the name that carries it, and a replacement that switches it off."""

@@ -1,5 +1,5 @@
 """
-The few operations that NumPy and TensorFlow spell differently.
+Operations that work on NumPy arrays and on tensors.
 
 Features are written once. On tensors that code is differentiable and compiles under XLA; on NumPy
 arrays it starts at once and feeds BLAS without a copy.

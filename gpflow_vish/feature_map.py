@@ -22,6 +22,9 @@ class FeatureMap:
     """The fixed part of a set of features. It holds only NumPy arrays, so it can go anywhere."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
+        self._key = tuple(
+            (t.sphere, t.indices.astype(int).tobytes(), t.radial_power) for t in terms
+        )
         self._spheres = Spheres([term.sphere for term in terms])
         self.indices = [term.indices for term in terms]
         self._recurrence = Recurrence(self.indices)
@@ -30,6 +33,13 @@ class FeatureMap:
         self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
         self.num_features = self._recurrence.num_harmonics
         self.recurrence_steps = max(int(term.indices.max(initial=0)) for term in terms)
+
+    def __eq__(self, other: object) -> bool:
+        """Equal maps share their traced programs, as when a cluster sends one for each pass."""
+        return isinstance(other, FeatureMap) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
     def __call__(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """

@@ -1,4 +1,4 @@
-"""Work on batches across the CPU's cores, and show its progress."""
+"""Work on batches across the CPU's cores."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from gpflow_vish.checks import counting_rows_from
 
@@ -93,21 +92,17 @@ def in_blocks(function: Callable[[np.ndarray], Any], X: np.ndarray, size: int) -
         with counting_rows_from(start):
             return function(X[start : start + size])
 
-    return concatenate_results(parallel_map(apply, range(0, len(X), size)))
+    def room_for(part: np.ndarray) -> np.ndarray:
+        return np.empty((len(X), *part.shape[1:]), part.dtype)
+
+    starts, results = range(0, len(X), size), None
+    for start, parts in zip(starts, parallel_map(apply, starts), strict=True):
+        if results is None:
+            results = tf.nest.map_structure(room_for, parts)
+        for result, part in zip(tf.nest.flatten(results), tf.nest.flatten(parts), strict=True):
+            result[start : start + size] = part
+    return results
 
 
 def concatenate_results(results: Iterable[Any]) -> Any:
     return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *results)
-
-
-def progress_bar(description: str, total: int | None, unit: str, show: bool) -> tqdm:
-    """A bar that appears only once the work has taken two seconds, and leaves no trace."""
-    return tqdm(
-        desc=description,
-        total=total,
-        unit=f" {unit}",
-        unit_scale=unit == "rows",
-        delay=2,
-        leave=False,
-        disable=not show,
-    )

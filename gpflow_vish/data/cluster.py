@@ -137,10 +137,10 @@ def _leave_room_in_heap() -> np.ndarray:
 
 
 @contextmanager
-def _working_on(block: int) -> Iterator[np.ndarray]:
-    lid = _leave_room_in_heap()
+def _working_on(block: int) -> Iterator[None]:
+    _lid = _leave_room_in_heap()
     try:
-        yield lid
+        yield
     except ValueError as error:
         raise ValueError(f"{error} This is in block {block}, whose rows count from 0.") from error
 

@@ -11,7 +11,8 @@ import numpy as np
 from gpflow_vish.checks import counting_rows_from
 from gpflow_vish.data.batch import Batch, as_batch, check_shapes
 from gpflow_vish.data.blocks import gather, read, rows_per_block
-from gpflow_vish.parallel import parallel_map, progress_bar
+from gpflow_vish.parallel import parallel_map
+from gpflow_vish.progress import progress_bar
 
 Summand = Callable[[Batch], Sequence[Any]]
 """A function from a batch to arrays that add over rows."""

@@ -66,7 +66,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         rows = blank._rows(X, y, sample_weight, reset=True)
         fitted = _FITS[self.likelihood](rows, **self._options())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
-        return self._adopt(blank._keeping(rows_to_keep(rows, fitted)), fitted)
+        kept = rows_to_keep(rows, fitted) if self.likelihood == "gaussian" else None
+        return self._adopt(blank._keeping(kept), fitted)
 
     @available_if(lambda self: self.likelihood == "gaussian")
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -17,7 +17,7 @@ FeatureFunction = Callable[..., Sequence[Array]]
 _IN_FLIGHT = BoundedSemaphore(3)
 """One batch on its way in, one at work and one on its way out. More would only take memory."""
 
-_TRACING = Lock()
+TRACING = Lock()
 """Without it, each of the first batches in flight would compile a program of its own."""
 
 
@@ -63,7 +63,7 @@ def run(
     arrays = (scales, X, *others)
     shapes = tuple(None if array is None else tuple(array.shape) for array in arrays)
     with _IN_FLIGHT, tf.init_scope(), tf.device(device):
-        with _TRACING:
+        with TRACING:
             program = _checked_program(function, feature_map, shapes)
         try:
             results = program(*(None if a is None else tf.convert_to_tensor(a) for a in arrays))

@@ -28,7 +28,7 @@ def grid_pays(feature_map: FeatureMap, num_rows: int, num_targets: int) -> bool:
 
 def _side(indices: np.ndarray) -> int:
     """The number of grid points on a full turn of each angle."""
-    return 4 * int(indices.sum(axis=1).max()) + 2
+    return 4 * int(indices.sum(axis=1).max(initial=0)) + 2
 
 
 class Grid:

@@ -13,6 +13,7 @@ from gpflow_vish.arrays import Array, as_float64
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
+from gpflow_vish.models.device import TRACING
 from gpflow_vish.models.noise import HarmonicNoise
 from gpflow_vish.models.sums import Sums, accumulate
 
@@ -68,21 +69,24 @@ class Reader:
         feature_map = self._expansion.feature_map(self._width)
         with tf.GradientTape() as tape:
             scales = self._expansion.scales()
-        summand = partial(self._batch_gradients, feature_map, scales.numpy(), upstream)
+        seeds = [tf.constant(seed) for seed in (upstream.gram + upstream.gram.T, *upstream[1:4])]
+        summand = partial(self._batch_gradients, feature_map, scales, seeds)
         size = max(2**21 // feature_map.num_features, 1024)
         by_scale, *through_mean = self._weighted(rows).sum(summand, size)
         through_scales = self._gradients(tape, scales, by_scale)
         return [first + second for first, second in zip(through_scales, through_mean, strict=True)]
 
     def _batch_gradients(
-        self, feature_map: FeatureMap, scales: np.ndarray, upstream: Sums, batch: Batch
+        self, feature_map: FeatureMap, scales: tf.Tensor, seeds: list[tf.Tensor], batch: Batch
     ) -> list[np.ndarray]:
         """The gradient in the scales, then what reaches `trainable` through the mean function."""
         root = np.sqrt(batch.weights)
         with tf.GradientTape() as tape:
             Y = (batch.Y - self._mean(batch.X)) * root
-        arguments = scales, batch.X, root[:, 0], Y, upstream.gram + upstream.gram.T, *upstream[1:4]
-        by_scale, by_target = _pullback(feature_map)(*map(tf.convert_to_tensor, arguments))
+        with TRACING:
+            pullback = _pullback(feature_map)
+        X, root = tf.constant(batch.X), tf.constant(root[:, 0])
+        by_scale, by_target = pullback(scales, X, root, Y, *seeds)
         return [np.array(by_scale), *self._gradients(tape, Y, by_target)]
 
     def _gradients(self, tape: tf.GradientTape, value: tf.Tensor, seed: Array) -> list[np.ndarray]:
@@ -108,7 +112,9 @@ def _pullback(feature_map: FeatureMap) -> Callable:
             by_gram @ features + tf.matmul(by_cross, Y, transpose_b=True),
             2 * by_amplitudes[:, None] * amplitudes,
         ]
-        (by_scale,) = tf.gradients([features, amplitudes], [scales], seeds)
+        (by_scale,) = tf.gradients(
+            [features, amplitudes], [scales], seeds, unconnected_gradients="zero"
+        )
         return by_scale, tf.matmul(features, by_cross, transpose_a=True) + 2 * by_squares * Y
 
     specs = [tf.TensorSpec([None] * rank, tf.float64) for rank in (1, 2, 1, 2, 2, 2, 1, 1)]

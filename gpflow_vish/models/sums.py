@@ -94,7 +94,8 @@ def accumulate(
     if gpu is not None:
         summand = partial(_gpu_batch_sums, gpu, feature_map, scales)
         return Sums(*rows.sum(summand, device.gpu_batch_size(M), progress))
-    if grid_pays(feature_map, rows.num_rows or 0, rows.widths()[1]):
+    # Rows that have not been counted yet are likely to be many.
+    if grid_pays(feature_map, rows.num_rows or 10**6, rows.widths()[1]):
         return _through_grid(rows, feature_map, scales, progress)
     return _on_cpu(rows, feature_map, scales, progress)
 
@@ -103,7 +104,8 @@ def _through_grid(rows: Rows, feature_map: FeatureMap, scales: np.ndarray, progr
     grid = Grid(feature_map)
     M, summand = feature_map.num_features, partial(_grid_sums, grid, scales)
     moments, amplitudes, squares, *counts = rows.sum(summand, 4096, progress)
-    gram, cross = np.zeros((M, M)), np.zeros((M, len(squares)))
+    # A difference of sums has errors that follow its typical entry, even where it is tiny.
+    gram, cross = 1e-12 * amplitudes * np.eye(M), np.zeros((M, len(squares)))
     for sign, batch in grid.rows(moments):
         if batch.num_rows:
             part = _on_cpu(ArrayRows(*batch), grid.feature_map, np.ones(3), progress)

@@ -12,9 +12,9 @@ from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.likelihoods import Logistic, Softmax
-from gpflow_vish.parallel import in_blocks
+from gpflow_vish.parallel import concatenate_results
 from gpflow_vish.plotting.canvas import some_rows
-from gpflow_vish.search.directions import relevance
+from gpflow_vish.search.relevance import relevance
 from gpflow_vish.training.report import term_names
 
 Moments = tuple[np.ndarray, np.ndarray]
@@ -217,5 +217,8 @@ def _zonal_parts(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
 
 
 def _in_batches(predict: Any, X: np.ndarray) -> Moments:
-    mean, variance = in_blocks(predict, X.astype(gpflow.default_float()), _BATCH_ROWS)
-    return np.asarray(mean), np.sqrt(np.maximum(variance, 0))
+    """In one thread, since a model's first prediction may read its table."""
+    X = X.astype(gpflow.default_float())
+    batches = np.array_split(X, -(-len(X) // _BATCH_ROWS))
+    mean, variance = concatenate_results(map(predict, batches))
+    return mean, np.sqrt(np.maximum(variance, 0))

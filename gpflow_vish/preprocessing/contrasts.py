@@ -56,7 +56,8 @@ def _robust_scatter(X: np.ndarray) -> np.ndarray:
     weights = 1 / (1 + np.mean(X**2, axis=1))
     for _ in range(15):
         centred = X - np.average(X, axis=0, weights=weights)
-        scatter = (centred.T * weights) @ centred / weights.sum() + 1e-11 * np.eye(X.shape[1])
+        scatter = (centred.T * weights) @ centred / weights.sum()
+        scatter += np.diag(1e-11 * (1 + scatter.diagonal()))  # For columns that are copies.
         whitened = centred @ np.linalg.inv(np.linalg.cholesky(scatter)).T
         weights = 1 / (1 + np.sum(whitened**2, axis=1))
     return scatter
@@ -64,7 +65,8 @@ def _robust_scatter(X: np.ndarray) -> np.ndarray:
 
 def _thin_directions(scatter: np.ndarray) -> np.ndarray:
     """The residuals [D, K] of the best explained column, the best of the rest, and so on."""
-    precision, directions = np.linalg.inv(scatter), []
+    precision = np.linalg.inv(scatter)
+    directions: list[np.ndarray] = []
     while len(directions) < _MAX_CONTRASTS:
         inflation = precision.diagonal() * scatter.diagonal()
         column = np.argmax(inflation)

@@ -1,6 +1,4 @@
-"""The columns, and the combinations of columns, along which the target changes."""
-
-from collections.abc import Callable
+"""The combinations of columns along which the target changes."""
 
 import numpy as np
 
@@ -11,22 +9,11 @@ from gpflow_vish.search.candidates import MAX_COLUMN_DEGREE, new_group
 from gpflow_vish.search.groups import Group, Layout, feature_map
 from gpflow_vish.search.growth import Search, schedule
 from gpflow_vish.search.objectives import LeastSquares
+from gpflow_vish.search.relevance import relevance
 from gpflow_vish.search.spectrum import condition, tune
 
 _MAX_DIRECTIONS = 16
 _PILOT_FEATURES = 300
-
-
-def relevance(function: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
-    """The variance [D] that `function` owes to each column, found by shuffling that column."""
-    values, variances = function(X), []
-    for column in range(X.shape[1]):
-        shuffled = X.copy()
-        shuffled[:, column] = np.roll(X[:, column], 1)
-        # Shuffling a correlated column makes impossible rows, whose values could be anything.
-        moved = np.clip(function(shuffled), values.min(axis=0), values.max(axis=0))
-        variances.append(np.mean((moved - values) ** 2) / 2)
-    return np.array(variances)
 
 
 def find_directions(rows: Batch) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Sums
 from gpflow_vish.models.sums import accumulate
-from gpflow_vish.parallel import progress_bar
+from gpflow_vish.progress import progress_bar
 from gpflow_vish.search.candidates import degree_limits, widen
 from gpflow_vish.search.groups import (
     Group,

@@ -1,9 +1,8 @@
-"""How the noise varies with the inputs, and how wide the intervals must be."""
+"""How the noise varies with the inputs."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from gpflow_vish.data import Batch
 from gpflow_vish.models import HarmonicNoise
@@ -12,9 +11,6 @@ from gpflow_vish.search.groups import Group, Layout, as_kernel, prior_variances
 from gpflow_vish.search.growth import Search, schedule, standard_error
 from gpflow_vish.search.objectives import LogVariance
 from gpflow_vish.search.spectrum import Fit
-
-_COVERAGE_LIMITS = (0.935, 0.97)
-_MIN_CALIBRATION_ROWS = 30
 
 
 class NoiseFit(NamedTuple):
@@ -69,15 +65,3 @@ def _confidence(fit: Fit, rows: Batch, held_out: Batch) -> float:
     )
     gains = (constant - varying - np.log(ratios))[:, 0]
     return gains.mean() / (standard_error(gains) + 1e-12)
-
-
-def calibration(errors: np.ndarray) -> np.ndarray:
-    """
-    The factor [P] for predictive standard deviations, from standardised held-out errors [N, P].
-
-    It is the most likely one among those at which 95% intervals cover about 95% of the errors.
-    """
-    if len(errors) < _MIN_CALIBRATION_ROWS:
-        return np.ones(errors.shape[1])
-    limits = np.quantile(abs(errors), _COVERAGE_LIMITS, axis=0) / ndtri(0.975)
-    return np.maximum(np.clip(np.sqrt(np.mean(errors**2, axis=0)), *limits), 0.01)

@@ -21,9 +21,10 @@ def select(
     about it. The second part favours features that the prior expects to matter, which guards
     against chance fits. Pivots come from a shortlist, so that most of the work is matrix products.
     """
-    precision, shift = map(
-        np.stack, zip(*(natural_parameters(s, stddevs, noise) for s in sums), strict=True)
-    )
+    precision = np.empty((len(sums), *sums[0].gram.shape))
+    shift = np.empty((len(sums), *sums[0].cross.shape))
+    for position, problem in enumerate(sums):
+        precision[position], shift[position] = natural_parameters(problem, stddevs, noise)
     count = min(count, len(stddevs))
     pivots = np.diagonal(precision, axis1=1, axis2=2).copy()  # [K, M]
     factor = np.zeros((len(sums), count, len(stddevs)))

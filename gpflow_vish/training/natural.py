@@ -15,7 +15,7 @@ from gpflow_vish.models.coefficients import Solution, natural_parameters, solve,
 from gpflow_vish.models.prediction import moments
 from gpflow_vish.models.sites import expected_sites
 from gpflow_vish.models.sums import batch_sums, check_num_features
-from gpflow_vish.parallel import progress_bar
+from gpflow_vish.progress import progress_bar
 
 
 class _Point(NamedTuple):

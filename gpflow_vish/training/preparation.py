@@ -15,10 +15,11 @@ from gpflow_vish.models import MAX_FEATURES
 from gpflow_vish.preprocessing import InputScaler, TargetScaler
 from gpflow_vish.preprocessing.inputs import find_codes
 from gpflow_vish.search.candidates import sphere_group
-from gpflow_vish.search.directions import direction_group, find_directions, relevance
+from gpflow_vish.search.directions import direction_group, find_directions
 from gpflow_vish.search.groups import Layout
 from gpflow_vish.search.growth import Search
 from gpflow_vish.search.objectives import Objective
+from gpflow_vish.search.relevance import relevance
 from gpflow_vish.training.fitted import Fitted
 
 MAX_INPUTS = 500

@@ -7,14 +7,15 @@ import numpy as np
 
 from gpflow_vish.checks import Seed
 from gpflow_vish.data import Batch
-from gpflow_vish.models import CollapsedGPR
+from gpflow_vish.models import CollapsedGPR, Sums
 from gpflow_vish.models.sums import accumulate
 from gpflow_vish.preprocessing import TargetScaler
+from gpflow_vish.search.calibration import calibration
 from gpflow_vish.search.candidates import sphere_group
 from gpflow_vish.search.exact import tune_exact
 from gpflow_vish.search.groups import Group, Layout, as_kernel, feature_map
 from gpflow_vish.search.growth import Search, schedule
-from gpflow_vish.search.noise import NoiseFit, calibration, search_noise
+from gpflow_vish.search.noise import NoiseFit, search_noise
 from gpflow_vish.search.objectives import MIN_NOISE, LeastSquares
 from gpflow_vish.search.outliers import MAX_OUTLIER_SHARE, find_fences
 from gpflow_vish.search.spectrum import Fit, by_target, condition, tune
@@ -107,6 +108,19 @@ def _noise_of(search: Search, layout: Layout, num_features: int) -> NoiseFit | N
     return search_noise(squares(rows.rows(slice(80_000)), -1), squares(held_out, 1), size, layout)
 
 
+def _first_tuning(
+    groups: list[Group], sums: Sums, level: float, sample: Batch
+) -> tuple[list[Group], float, np.ndarray]:
+    """The spectra, the noise level and the targets' factors of it."""
+    objective, levels = LeastSquares(), np.ones(1)
+    for _ in range(3):
+        problems = by_target(sums, levels)
+        groups, level = tune(groups, problems, level, objective.noise_limits, steps=1)
+        if sample.Y.shape[1] > 1:
+            levels = objective.target_levels(sample, condition(groups, problems, level))
+    return groups, level, levels
+
+
 def _finish(
     table: Table,
     groups: list[Group],
@@ -118,9 +132,12 @@ def _finish(
     """Read all rows, tune the spectra on their sums, and calibrate on the held-out rows."""
     rows = table.rows if noise is None else table.rows.map(noise.profile.reweight)
     sums = accumulate(rows, *feature_map(groups), progress)
-    steps = 4 if table.is_only_a_sphere else 1  # A search has done most of the tuning.
+    if table.is_only_a_sphere:  # Elsewhere, a search has done most of the tuning.
+        groups, shared_level, target_levels = _first_tuning(
+            groups, sums, shared_level, table.sample
+        )
     problems = by_target(sums, target_levels)
-    groups, shared_level = tune(groups, problems, shared_level, LeastSquares.noise_limits, steps)
+    groups, shared_level = tune(groups, problems, shared_level, LeastSquares.noise_limits, steps=1)
     predictor = condition(groups, problems, shared_level)
     level = np.maximum(shared_level * target_levels, MIN_NOISE).squeeze()
 

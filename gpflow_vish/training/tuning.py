@@ -15,7 +15,7 @@ from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.kernels import Pruned
 from gpflow_vish.models import CollapsedGPR, Sums
 from gpflow_vish.models.summary import undone_on_error
-from gpflow_vish.parallel import progress_bar
+from gpflow_vish.progress import progress_bar
 
 
 class _Pilot(CollapsedGPR):

@@ -49,3 +49,10 @@ def test_a_regressor_finds_a_function_of_the_difference_in_any_units():
     assert_allclose(
         rescaled.predict(new * factors)[is_usual], regressor.predict(new)[is_usual], atol=0.2
     )
+
+
+def test_copies_of_a_column_with_many_missing_value_codes():
+    X = np.random.default_rng(0).normal(size=(2000, 20))
+    X[::5, 0] = -9999
+    X[:, 1] = X[:, 0]
+    assert np.isfinite(Contrasts.fit(X)(X)).all()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import gpflow_vish as vish
 from gpflow_vish import sphere
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import rmse
@@ -91,3 +92,12 @@ def test_a_rare_flag_is_not_taken_for_part_of_the_unit_vector():
     X = np.column_stack([sphere.from_latlon(places(200)), np.arange(200) % 5 == 0])
     estimator = VISHRegressor(inputs="sphere").fit(X, noisy(X[:, 3]))
     assert rmse(estimator.predict(X), X[:, 3]) < 0.05
+
+
+def test_a_noisy_field_does_not_blur_a_precise_one():
+    rng = np.random.default_rng(0)
+    points = vish.sphere.project(rng.normal(size=(5000, 3))).numpy()
+    fields = np.column_stack([np.sin(4 * points[:, 0]), points[:, 2]])
+    Y = fields + [0.01, 1] * rng.normal(size=fields.shape)
+    mean = VISHRegressor(150, inputs="sphere").fit(points[:4000], Y[:4000]).predict(points[4000:])
+    assert np.all(np.std(mean - fields[4000:], axis=0) < [0.004, 0.2])

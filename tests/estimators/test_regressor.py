@@ -212,3 +212,11 @@ def test_a_noisy_target_does_not_blur_a_precise_one(num_rows):
     covariance = estimator.predict(X_TEST[:5], return_cov=True)[1]
     assert_allclose(np.diagonal(covariance).T, stddev[:5] ** 2, rtol=1e-5)
     assert_allclose(estimator.sample_y(X_TEST[:5], 4000).std(axis=-1), stddev[:5], rtol=0.06)
+
+
+def test_a_constant_target_leaves_its_neighbour_alone():
+    X, y = table(4000)
+    together = VISHRegressor().fit(X, np.column_stack([y, np.ones(4000)])).predict(X_TEST)
+    alone = VISHRegressor().fit(X, y).predict(X_TEST)
+    assert rmse(together[:, 0], smooth(X_TEST)) < 1.3 * rmse(alone, smooth(X_TEST))
+    assert_allclose(together[:, 1], 1)

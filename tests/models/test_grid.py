@@ -44,7 +44,7 @@ def test_the_sums_are_those_of_the_rows(inputs):
         np.count_nonzero(WEIGHTS),
     ]
     for ours, theirs in zip(model.sums(), expected, strict=True):
-        assert_allclose(ours, theirs, atol=1e-12 * np.abs(theirs).max())
+        assert_allclose(ours, theirs, atol=3e-12 * np.abs(theirs).max())
 
 
 def test_a_small_region_with_almost_no_noise():
@@ -60,3 +60,11 @@ def test_dask_rows_without_weight_and_a_bad_row():
     assert not model_of((X, Y, 0 * WEIGHTS), "latlon").sums().gram.numpy().any()
     with pytest.raises(ValueError, match="row 11999.*latitude"):
         model_of((np.vstack([X[1:], [120, 0]]), Y), "latlon").sums()
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e3, 1e6])
+def test_unscaled_inputs_can_be_solved(scale):
+    y = UNIFORM[:, 0] - UNIFORM[:, 1]
+    model = model_of((scale * UNIFORM, y), "euclidean", noise_variance=1e-3)
+    assert np.isfinite(model.predict(scale * UNIFORM[:9])).all()
+    assert np.isfinite(model.elbo())

@@ -110,3 +110,12 @@ def test_a_start_at_a_lower_degree_ends_with_the_top_degree_in_use():
     model = vish.models.CollapsedGPR((X[:1000], y[:1000]), vish.kernels.Matern32(5, 4))
     mean, _ = vish.training.fit(model, max_steps=16).predict(X[1000:])
     assert np.mean((mean[:, 0] - y[1000:]) ** 2) < 0.3 * np.var(y - X[:, 4])
+
+
+def test_terms_without_harmonics_and_features_without_a_projection():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    constant = vish.harmonics.harmonic_indices(2, [0])
+    terms = vish.kernels.additive(2, radial_power=0)
+    kernel = vish.kernels.Pruned(terms, [constant[:0], constant])
+    model = vish.training.fit(vish.models.CollapsedGPR((X, 3 + X[:, 0] / 10), kernel))
+    np.testing.assert_allclose(model.predict(X)[0], 3, atol=0.05)
