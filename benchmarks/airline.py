@@ -25,7 +25,7 @@ from benchmarks.tables import Split, airline, split, standardise
 from benchmarks.timing import print_table
 from gpflow_vish.preprocessing.contrasts import Contrasts
 
-SVGP, SGPR, DEFAULT, SMALL = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor", "VISHRegressor, 125"
+SVGP, SGPR, DEFAULT = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor"
 
 
 def collapsed(
@@ -72,7 +72,7 @@ class Comparison:
         methods = RECIPES | {
             "Additive VISH, 488": additive,
             DEFAULT: regressor,
-            SMALL: partial(regressor, num_features=125),
+            **{f"{DEFAULT}, {n}": partial(regressor, num_features=n) for n in (200, 125)},
             "Gradient boosting": boosting,
             "Boosting with our contrasts": boosting_with_contrasts,
             SGPR: self._sgpr,
