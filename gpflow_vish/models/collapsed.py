@@ -24,6 +24,7 @@ from gpflow_vish.models.prediction import Predictor
 from gpflow_vish.models.reader import Mean, Reader
 from gpflow_vish.models.summary import Summary
 from gpflow_vish.models.sums import Sums, check_num_features
+from gpflow_vish.parallel import in_blocks
 
 
 class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixin):
@@ -222,7 +223,8 @@ def _moments(
     predictor: Predictor, mean: Mean, level: np.ndarray, profile: NoiseProfile | None, X: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     centred, variance = predictor(X)
-    return centred + mean(X).numpy(), variance + level * (1 if profile is None else profile(X))
+    centred += in_blocks(lambda rows: mean(rows).numpy(), X, 2**15)  # TensorFlow copies its input.
+    return centred, variance + level * (1 if profile is None else profile(X))
 
 
 def _gaussian(
