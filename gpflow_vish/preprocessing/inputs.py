@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gpflow_vish.arrays import column_squares
 from gpflow_vish.checks import is_unit
 from gpflow_vish.preprocessing.contrasts import Contrasts
 from gpflow_vish.preprocessing.warps import Warps
@@ -92,7 +93,7 @@ class InputScaler(NamedTuple):
         scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
         coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
         scaled = np.concatenate([scaled, *coded, (self.directions.T @ scaled.T).T], axis=1)
-        return scaled, np.einsum("nd,nd->n", outside, outside)[:, None]
+        return scaled, column_squares(outside.T)[:, None]
 
     def is_new_level(self, scaled: np.ndarray, column: int) -> np.ndarray:
         """Whether each scaled row [N, 1] lies between the known levels of a coded column."""

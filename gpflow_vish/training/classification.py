@@ -40,7 +40,9 @@ def fit_classification(
             objective = Variational(Logistic(), logit(shares[1:]))
         else:
             objective = Variational(Softmax(num_classes), np.log(shares * num_classes))
-        return fit_latent(table.extended(indicators), objective, num_features, progress)[0]
+        table = table.extended(indicators)
+        model, *_ = fit_latent(table, objective, num_features, progress)
+        return table.fitted(model)
 
 
 def _check_labels(num_classes: int, batch: Batch) -> Batch:

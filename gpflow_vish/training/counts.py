@@ -30,10 +30,8 @@ def fit_counts(
     with in_float64():
         start = np.log(table.sample.Y.mean(axis=0) + 1 / table.sample.num_rows)
         objective = Variational(gpflow.likelihoods.Poisson(), start, noise_limits=(1.0, np.inf))
-        fitted, search = fit_latent(table, objective, num_features, progress)
-    fitted.log_rate_noise = _log_rate_noise(search.held_out, search.best().predictor)
-    fitted.forget_marginals()
-    return fitted
+        model, predictor, held_out = fit_latent(table, objective, num_features, progress)
+        return table.fitted(model, log_rate_noise=_log_rate_noise(held_out, predictor))
 
 
 def count_moments(marginals: Marginals, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, ...]:

@@ -8,11 +8,11 @@ import numpy as np
 from gpflow_vish.checks import Seed
 from gpflow_vish.data import Batch
 from gpflow_vish.inference import SphericalHarmonicFeatures
+from gpflow_vish.models import Predictor
 from gpflow_vish.preprocessing import TargetScaler
 from gpflow_vish.search.groups import as_kernel, prior_variances
-from gpflow_vish.search.growth import Search, schedule
+from gpflow_vish.search.growth import schedule
 from gpflow_vish.search.objectives import Variational
-from gpflow_vish.training.fitted import Fitted
 from gpflow_vish.training.natural import fit_natural
 from gpflow_vish.training.preparation import Table, draw_sample, fit_inputs
 
@@ -24,8 +24,8 @@ def prepare(data: Any, num_features: int | None, inputs: str, seed: Seed) -> Tab
 
 def fit_latent(
     table: Table, objective: Variational, num_features: int | None, progress: bool
-) -> tuple[Fitted, Search]:
-    """Search for features on the sample, and then find an SVGP's q on all rows."""
+) -> tuple[gpflow.models.SVGP, Predictor, Batch]:
+    """An SVGP with q fitted to all rows; the search's own fit; and the rows held out from that."""
     num_latents = len(objective.start)
     cost = 4 * num_latents  # Each pass predicts before it sums, and there may be several.
     num_features = num_features or table.default_features(cost)
@@ -50,7 +50,7 @@ def fit_latent(
     # The last step is taken, and leaves far less than it promised. Rare events have small losses.
     tolerance = 1e-2 * objective.losses(search.rows.rows(slice(5000)), predictor).mean()
     fit_natural(model, table.rows, tolerance=min(tolerance, 5e-3 / num_latents), progress=progress)
-    return table.fitted(model), search
+    return model, predictor, search.held_out
 
 
 def one_target(batch: Batch) -> np.ndarray:

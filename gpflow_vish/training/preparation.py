@@ -151,10 +151,14 @@ class Table:
         held_out = held_out.rows(slice(num_rows // 5))
         return Search(objective, rows.rows(slice(num_rows)), held_out, self.layout())
 
-    def fitted(self, model: gpflow.models.GPModel, factor: Array = 1.0) -> Fitted:
+    def fitted(
+        self, model: gpflow.models.GPModel, factor: Array = 1.0, log_rate_noise: float = 0.0
+    ) -> Fitted:
         """The result, for a model of the scaled rows with their targets divided by `factor`."""
         targets = self.targets._replace(spread=self.targets.spread * factor)
-        fitted = Fitted(model, self.inputs, targets, relevance=np.zeros(0))
+        fitted = Fitted(
+            model, self.inputs, targets, relevance=np.zeros(0), log_rate_noise=log_rate_noise
+        )
         fitted.relevance = self._relevance(fitted.marginals.predictor, factor)
         return fitted
 
