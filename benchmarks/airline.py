@@ -23,7 +23,7 @@ from benchmarks.baselines import Predict
 from benchmarks.scores import HEADER, Result, boosting, cells, evaluate, regressor
 from benchmarks.tables import Split, airline, split, standardise
 from benchmarks.timing import print_table
-from gpflow_vish.preprocessing.contrasts import Contrasts
+from gpflow_vish.automatic.transform.contrasts import Contrasts
 
 SVGP, SGPR, DEFAULT = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor"
 

@@ -24,20 +24,23 @@ SVGP_GOAL = 0.821
 
 ABLATIONS = {
     "Warps of skewed columns": (
-        "preprocessing.warps._choose",
+        "automatic.transform.warps._choose",
         lambda _, column: (column.mean(), column.std() or 1, False),
     ),
-    "Contrasts": ("preprocessing.contrasts._MAX_CONTRASTS", 0),
+    "Contrasts": ("automatic.transform.contrasts._MAX_CONTRASTS", 0),
     "Learned directions": (
-        "training.preparation.find_directions",
+        "automatic.preparation.find_directions",
         lambda rows: np.zeros((rows.X.shape[1], 0)),
     ),
-    "Groups of columns": ("search.proposals.Proposer.__call__", lambda *_: []),
-    "Coded categories": ("training.preparation.find_codes", lambda _: {}),
-    "Neighbouring harmonics": ("search.candidates._neighbours", lambda indices, *_: indices),
-    "Input-dependent noise": ("search.noise._confidence", lambda *_: -1),
-    "Calibration": ("search.calibration._MIN_CALIBRATION_ROWS", np.inf),
-    "Exact inference": ("training.regression.SMALL_TABLE", 0),
+    "Groups of columns": ("automatic.search.proposals.Proposer.__call__", lambda *_: []),
+    "Coded categories": ("automatic.preparation.find_codes", lambda _: {}),
+    "Neighbouring harmonics": (
+        "automatic.search.candidates._neighbours",
+        lambda indices, *_: indices,
+    ),
+    "Input-dependent noise": ("automatic.search.noise._confidence", lambda *_: -1),
+    "Calibration": ("automatic.search.calibration._MIN_CALIBRATION_ROWS", np.inf),
+    "Exact inference": ("automatic.regression.SMALL_TABLE", 0),
 }
 """Each idea, the name that carries it, and a replacement that switches it off."""
 

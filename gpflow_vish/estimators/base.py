@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gpflow_vish.automatic.report import describe
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import map_rows
 from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
 from gpflow_vish.models.device import default_gpu
 from gpflow_vish.parallel import in_blocks
 from gpflow_vish.training import Fitted
-from gpflow_vish.training.report import describe
 
 _CPU_BLOCK, _GPU_BLOCK = 2**13, 2**17
 

@@ -12,13 +12,13 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from gpflow_vish.automatic.result import Marginals
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import as_rows, is_dask
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
 from gpflow_vish.likelihoods import class_probabilities
 from gpflow_vish.training import fit_classification
-from gpflow_vish.training.fitted import Marginals
 
 
 class VISHClassifier(ClassifierMixin, VISHEstimator):

@@ -11,15 +11,15 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gpflow_vish.automatic.counts import count_covariance, count_moments, draw_counts
+from gpflow_vish.automatic.result import Marginals
+from gpflow_vish.automatic.updates import refit, rows_to_keep
 from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data import Batch, Rows, as_rows, is_dask
 from gpflow_vish.data.batch import as_numbers
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
 from gpflow_vish.training import Fitted, add_rows, fit_counts, fit_regression
-from gpflow_vish.training.counts import count_covariance, count_moments, draw_counts
-from gpflow_vish.training.fitted import Marginals
-from gpflow_vish.training.updates import refit, rows_to_keep
 
 _FITS = {"gaussian": fit_regression, "poisson": fit_counts}
 

@@ -6,6 +6,8 @@ from typing import Any
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.report import term_names
+from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data.batch import as_numbers, check_matrix
 from gpflow_vish.inference.features import latent_kernels
@@ -14,8 +16,6 @@ from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.likelihoods import Logistic, Softmax
 from gpflow_vish.parallel import concatenate_results
 from gpflow_vish.plotting.canvas import some_rows
-from gpflow_vish.search.relevance import relevance
-from gpflow_vish.training.report import term_names
 
 Moments = tuple[np.ndarray, np.ndarray]
 """Means and standard deviations [N, P]."""

@@ -5,14 +5,14 @@ from typing import Any
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.search.groups import Layout
+from gpflow_vish.automatic.search.noise import search_noise
+from gpflow_vish.automatic.search.selection import select
 from gpflow_vish.checks import Seed, check_integer, check_positive
 from gpflow_vish.data import ArrayRows, Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import HarmonicNoise
 from gpflow_vish.models.sums import accumulate
-from gpflow_vish.search.groups import Layout
-from gpflow_vish.search.noise import search_noise
-from gpflow_vish.search.selection import select
 
 
 def select_harmonics(

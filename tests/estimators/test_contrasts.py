@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
+from gpflow_vish.automatic.transform.contrasts import Contrasts
 from gpflow_vish.estimators import VISHRegressor
-from gpflow_vish.preprocessing.contrasts import Contrasts
 from tests.estimators.tables import rmse
 
 

@@ -11,14 +11,19 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
 import gpflow_vish as vish
+from gpflow_vish.automatic.search import exact
+from gpflow_vish.automatic.search.candidates import cheapest, new_group
+from gpflow_vish.automatic.search.groups import (
+    as_kernel,
+    feature_map,
+    linear_group,
+    prior_variances,
+)
+from gpflow_vish.automatic.search.selection import select
+from gpflow_vish.automatic.search.spectrum import condition, tune
 from gpflow_vish.data import ArrayRows
 from gpflow_vish.data.batch import as_batch
 from gpflow_vish.models.sums import accumulate
-from gpflow_vish.search import exact
-from gpflow_vish.search.candidates import cheapest, new_group
-from gpflow_vish.search.groups import as_kernel, feature_map, linear_group, prior_variances
-from gpflow_vish.search.selection import select
-from gpflow_vish.search.spectrum import condition, tune
 from tests.estimators.tables import table
 
 X, Y = table(200, width=3)

@@ -9,18 +9,18 @@ import gpflow
 import numpy as np
 
 from gpflow_vish.arrays import Array
+from gpflow_vish.automatic.result import Fitted
+from gpflow_vish.automatic.search.candidates import sphere_group
+from gpflow_vish.automatic.search.directions import direction_group, find_directions
+from gpflow_vish.automatic.search.groups import Layout
+from gpflow_vish.automatic.search.growth import Search
+from gpflow_vish.automatic.search.objectives import Objective
+from gpflow_vish.automatic.search.relevance import relevance
+from gpflow_vish.automatic.transform import InputScaler, TargetScaler
+from gpflow_vish.automatic.transform.inputs import find_codes
 from gpflow_vish.checks import RowError, Seed, check_integer
 from gpflow_vish.data import ArrayRows, Batch, Rows, as_rows
 from gpflow_vish.models import MAX_FEATURES
-from gpflow_vish.preprocessing import InputScaler, TargetScaler
-from gpflow_vish.preprocessing.inputs import find_codes
-from gpflow_vish.search.candidates import sphere_group
-from gpflow_vish.search.directions import direction_group, find_directions
-from gpflow_vish.search.groups import Layout
-from gpflow_vish.search.growth import Search
-from gpflow_vish.search.objectives import Objective
-from gpflow_vish.search.relevance import relevance
-from gpflow_vish.training.fitted import Fitted
 
 MAX_INPUTS = 500
 """The most columns in an automatic fit."""

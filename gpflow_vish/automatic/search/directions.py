@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from gpflow_vish.automatic.search.candidates import MAX_COLUMN_DEGREE, new_group
+from gpflow_vish.automatic.search.groups import Group, Layout, feature_map
+from gpflow_vish.automatic.search.growth import Search, schedule
+from gpflow_vish.automatic.search.objectives import LeastSquares
+from gpflow_vish.automatic.search.relevance import relevance
+from gpflow_vish.automatic.search.spectrum import condition, tune
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Predictor
 from gpflow_vish.models.sums import accumulate
-from gpflow_vish.search.candidates import MAX_COLUMN_DEGREE, new_group
-from gpflow_vish.search.groups import Group, Layout, feature_map
-from gpflow_vish.search.growth import Search, schedule
-from gpflow_vish.search.objectives import LeastSquares
-from gpflow_vish.search.relevance import relevance
-from gpflow_vish.search.spectrum import condition, tune
 
 _MAX_DIRECTIONS = 16
 _PILOT_FEATURES = 300

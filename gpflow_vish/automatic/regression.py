@@ -5,28 +5,28 @@ from warnings import warn
 
 import numpy as np
 
-from gpflow_vish.checks import Seed
-from gpflow_vish.data import Batch
-from gpflow_vish.models import CollapsedGPR, Sums
-from gpflow_vish.models.sums import accumulate
-from gpflow_vish.preprocessing import TargetScaler
-from gpflow_vish.search.calibration import calibration
-from gpflow_vish.search.candidates import sphere_group
-from gpflow_vish.search.exact import tune_exact
-from gpflow_vish.search.groups import Group, Layout, as_kernel, feature_map
-from gpflow_vish.search.growth import Search, schedule
-from gpflow_vish.search.noise import NoiseFit, search_noise
-from gpflow_vish.search.objectives import MIN_NOISE, LeastSquares
-from gpflow_vish.search.outliers import MAX_OUTLIER_SHARE, find_fences
-from gpflow_vish.search.spectrum import Fit, by_target, condition, tune
-from gpflow_vish.training.fitted import Fitted, in_float64
-from gpflow_vish.training.preparation import (
+from gpflow_vish.automatic.preparation import (
     SMALL_TABLE,
     Table,
     draw_sample,
     fit_inputs,
 )
-from gpflow_vish.training.small import beats_exact, finish_exact
+from gpflow_vish.automatic.result import Fitted, in_float64
+from gpflow_vish.automatic.search.calibration import calibration
+from gpflow_vish.automatic.search.candidates import sphere_group
+from gpflow_vish.automatic.search.exact import tune_exact
+from gpflow_vish.automatic.search.groups import Group, Layout, as_kernel, feature_map
+from gpflow_vish.automatic.search.growth import Search, schedule
+from gpflow_vish.automatic.search.noise import NoiseFit, search_noise
+from gpflow_vish.automatic.search.objectives import MIN_NOISE, LeastSquares
+from gpflow_vish.automatic.search.outliers import MAX_OUTLIER_SHARE, find_fences
+from gpflow_vish.automatic.search.spectrum import Fit, by_target, condition, tune
+from gpflow_vish.automatic.small import beats_exact, finish_exact
+from gpflow_vish.automatic.transform import TargetScaler
+from gpflow_vish.checks import Seed
+from gpflow_vish.data import Batch
+from gpflow_vish.models import CollapsedGPR, Sums
+from gpflow_vish.models.sums import accumulate
 
 _MIN_SEARCH_ROWS = 300
 _GLOBE_FEATURES = 2500

@@ -6,12 +6,12 @@ from warnings import warn
 
 import numpy as np
 
+from gpflow_vish.automatic.preparation import SMALL_TABLE, scale
+from gpflow_vish.automatic.regression import fit_regression, report_outliers
+from gpflow_vish.automatic.result import Fitted, in_float64
 from gpflow_vish.data import Batch, Rows, as_rows
 from gpflow_vish.data.batch import join
 from gpflow_vish.models import CollapsedGPR, ExactGPR
-from gpflow_vish.training.fitted import Fitted, in_float64
-from gpflow_vish.training.preparation import SMALL_TABLE, scale
-from gpflow_vish.training.regression import fit_regression, report_outliers
 
 _REFIT_ROWS = 100_000
 

@@ -6,11 +6,11 @@ from typing import Any
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.generalised import fit_latent, one_target, prepare
+from gpflow_vish.automatic.result import Fitted, Marginals, in_float64
+from gpflow_vish.automatic.search.objectives import Variational
 from gpflow_vish.checks import Seed, check_rows
 from gpflow_vish.data import Batch, as_rows
-from gpflow_vish.search.objectives import Variational
-from gpflow_vish.training.fitted import Fitted, Marginals, in_float64
-from gpflow_vish.training.generalised import fit_latent, one_target, prepare
 
 _MAX_LOG_RATE = 40.0
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpflow_vish.arrays import column_squares
+from gpflow_vish.automatic.transform.contrasts import Contrasts
+from gpflow_vish.automatic.transform.warps import Warps
 from gpflow_vish.checks import is_unit
-from gpflow_vish.preprocessing.contrasts import Contrasts
-from gpflow_vish.preprocessing.warps import Warps
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
 _MAX_LEVELS = 300

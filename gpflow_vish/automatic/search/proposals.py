@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpflow_vish.automatic.search.candidates import coded_group, new_group
+from gpflow_vish.automatic.search.groups import Group, Layout, feature_map, prior_variances
 from gpflow_vish.data import Batch
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.models.sums import weighted_products
 from gpflow_vish.parallel import parallel_map
-from gpflow_vish.search.candidates import coded_group, new_group
-from gpflow_vish.search.groups import Group, Layout, feature_map, prior_variances
 
 _MAX_COLUMNS = 5
 _MAX_TRIALS = 32

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.transform import InputScaler, TargetScaler
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.models import CollapsedGPR, HarmonicNoise, Predictor
 from gpflow_vish.models.exact import ExactGPR, add_noise
-from gpflow_vish.preprocessing import InputScaler, TargetScaler
 
 MAX_JOINT_ROWS = 20_000
 

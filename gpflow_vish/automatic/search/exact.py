@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from gpflow_vish.automatic.search.objectives import MIN_NOISE
 from gpflow_vish.data import Batch
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.models.exact import Chordal, add_noise, invert
 from gpflow_vish.parallel import parallel_map
-from gpflow_vish.search.objectives import MIN_NOISE
 
 _WHOLE_ROWS, _BLOCK_ROWS = 1000, 700
 _QUIET_START = 1e-4

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from gpflow_vish.automatic.generalised import fit_latent, one_target, prepare
+from gpflow_vish.automatic.result import Fitted, in_float64
+from gpflow_vish.automatic.search.objectives import Variational
 from gpflow_vish.checks import Seed, check_integer, check_rows
 from gpflow_vish.data import Batch, as_rows
 from gpflow_vish.likelihoods import Logistic, Softmax
-from gpflow_vish.search.objectives import Variational
-from gpflow_vish.training.fitted import Fitted, in_float64
-from gpflow_vish.training.generalised import fit_latent, one_target, prepare
 
 MAX_CLASSES = 100
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpflow_vish.automatic.search.groups import Group, Layout, as_kernel, prior_variances
+from gpflow_vish.automatic.search.growth import Search, schedule, standard_error
+from gpflow_vish.automatic.search.objectives import LogVariance
+from gpflow_vish.automatic.search.spectrum import Fit
 from gpflow_vish.data import Batch
 from gpflow_vish.models import HarmonicNoise
 from gpflow_vish.models.noise import NoiseProfile
-from gpflow_vish.search.groups import Group, Layout, as_kernel, prior_variances
-from gpflow_vish.search.growth import Search, schedule, standard_error
-from gpflow_vish.search.objectives import LogVariance
-from gpflow_vish.search.spectrum import Fit
 
 
 class NoiseFit(NamedTuple):

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.models import Predictor, Sums
-from gpflow_vish.models.coefficients import natural_parameters, solve, unscale
-from gpflow_vish.parallel import share_of_cores
-from gpflow_vish.search.groups import (
+from gpflow_vish.automatic.search.groups import (
     Group,
     feature_map,
     log_degrees,
     prior_variances,
     split_by_group,
 )
+from gpflow_vish.models import Predictor, Sums
+from gpflow_vish.models.coefficients import natural_parameters, solve, unscale
+from gpflow_vish.parallel import share_of_cores
 
 LOG_EIGENVALUE_LIMITS = (-30, 4)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpflow_vish.automatic.result import Fitted
 from gpflow_vish.kernels import Pruned
-from gpflow_vish.training.fitted import Fitted
 
 
 def column_names(fitted: Fitted, names: Sequence[str]) -> list[str]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpflow_vish.automatic.search.groups import Layout
+from gpflow_vish.automatic.search.growth import Search, schedule
+from gpflow_vish.automatic.search.objectives import LeastSquares
 from gpflow_vish.data import Batch
-from gpflow_vish.search.groups import Layout
-from gpflow_vish.search.growth import Search, schedule
-from gpflow_vish.search.objectives import LeastSquares
 
 MAX_OUTLIER_SHARE = 0.05
 """More extreme rows than this are a part of the distribution."""

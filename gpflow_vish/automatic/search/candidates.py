@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpflow_vish.automatic.search.groups import Group, linear_group, power_law
 from gpflow_vish.harmonics.indices import harmonic_indices, highest_degree
-from gpflow_vish.search.groups import Group, linear_group, power_law
 
 MAX_COLUMN_DEGREE = 300
 

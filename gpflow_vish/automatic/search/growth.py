@@ -5,12 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpflow_vish.data import ArrayRows, Batch
-from gpflow_vish.models import Sums
-from gpflow_vish.models.sums import accumulate
-from gpflow_vish.progress import progress_bar
-from gpflow_vish.search.candidates import degree_limits, widen
-from gpflow_vish.search.groups import (
+from gpflow_vish.automatic.search.candidates import degree_limits, widen
+from gpflow_vish.automatic.search.groups import (
     Group,
     Layout,
     feature_map,
@@ -18,10 +14,14 @@ from gpflow_vish.search.groups import (
     prior_variances,
     split_by_group,
 )
-from gpflow_vish.search.objectives import Objective
-from gpflow_vish.search.proposals import Proposer
-from gpflow_vish.search.selection import select
-from gpflow_vish.search.spectrum import Fit, by_target, condition, revive, tune
+from gpflow_vish.automatic.search.objectives import Objective
+from gpflow_vish.automatic.search.proposals import Proposer
+from gpflow_vish.automatic.search.selection import select
+from gpflow_vish.automatic.search.spectrum import Fit, by_target, condition, revive, tune
+from gpflow_vish.data import ArrayRows, Batch
+from gpflow_vish.models import Sums
+from gpflow_vish.models.sums import accumulate
+from gpflow_vish.progress import progress_bar
 
 _GROWTH = 1.6
 _MIN_GROUP_GAIN = 10.0

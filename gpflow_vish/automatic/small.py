@@ -3,16 +3,16 @@
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.preparation import Table
+from gpflow_vish.automatic.result import Fitted
+from gpflow_vish.automatic.search.calibration import calibration
+from gpflow_vish.automatic.search.exact import ExactFit, tune_exact
+from gpflow_vish.automatic.search.growth import standard_error
+from gpflow_vish.automatic.search.noise import NoiseFit, search_noise
+from gpflow_vish.automatic.search.objectives import LeastSquares, residual_losses
+from gpflow_vish.automatic.search.spectrum import Fit
 from gpflow_vish.kernels import ChordalMatern32
 from gpflow_vish.models import ExactGPR
-from gpflow_vish.search.calibration import calibration
-from gpflow_vish.search.exact import ExactFit, tune_exact
-from gpflow_vish.search.growth import standard_error
-from gpflow_vish.search.noise import NoiseFit, search_noise
-from gpflow_vish.search.objectives import LeastSquares, residual_losses
-from gpflow_vish.search.spectrum import Fit
-from gpflow_vish.training.fitted import Fitted
-from gpflow_vish.training.preparation import Table
 
 
 def beats_exact(fit: Fit, extended: Table, exact: ExactFit) -> bool:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.search.spectrum import NoiseLimits
 from gpflow_vish.data import Batch
 from gpflow_vish.models import Predictor
 from gpflow_vish.models.sites import Sites, expected_sites
-from gpflow_vish.search.spectrum import NoiseLimits
 
 MIN_NOISE = 2e-6
 """The least noise variance of a standardised target. GPflow's likelihood allows 1e-6."""

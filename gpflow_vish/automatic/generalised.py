@@ -5,16 +5,16 @@ from typing import Any
 import gpflow
 import numpy as np
 
+from gpflow_vish.automatic.preparation import Table, draw_sample, fit_inputs
+from gpflow_vish.automatic.search.groups import as_kernel, prior_variances
+from gpflow_vish.automatic.search.growth import schedule
+from gpflow_vish.automatic.search.objectives import Variational
+from gpflow_vish.automatic.transform import TargetScaler
 from gpflow_vish.checks import Seed
 from gpflow_vish.data import Batch
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.models import Predictor
-from gpflow_vish.preprocessing import TargetScaler
-from gpflow_vish.search.groups import as_kernel, prior_variances
-from gpflow_vish.search.growth import schedule
-from gpflow_vish.search.objectives import Variational
-from gpflow_vish.training.natural import fit_natural
-from gpflow_vish.training.preparation import Table, draw_sample, fit_inputs
+from gpflow_vish.models.natural import fit_natural
 
 
 def prepare(data: Any, num_features: int | None, inputs: str, seed: Seed) -> Table:

@@ -1,6 +1,0 @@
-"""From a table as users have it to the standardised rows that models expect."""
-
-from gpflow_vish.preprocessing.inputs import InputScaler
-from gpflow_vish.preprocessing.targets import TargetScaler
-
-__all__ = ["InputScaler", "TargetScaler"]
