@@ -23,7 +23,6 @@ from benchmarks.baselines import Predict
 from benchmarks.scores import HEADER, Result, boosting, cells, evaluate, regressor
 from benchmarks.tables import Split, airline, split, standardise
 from benchmarks.timing import print_table
-from gpflow_vish.automatic.transform.contrasts import Contrasts
 
 SVGP, SGPR, DEFAULT = "SVGP, 500", "Tuned SGPR, 500", "VISHRegressor"
 
@@ -47,12 +46,6 @@ def additive(X: np.ndarray, y: np.ndarray) -> Predict:
     )
 
 
-def boosting_with_contrasts(X: np.ndarray, y: np.ndarray) -> Predict:
-    contrasts = Contrasts.fit(X)
-    predict = boosting(contrasts.append(X), y)
-    return lambda X: predict(contrasts.append(X))
-
-
 RECIPES = {"VISH, 210": partial(whole_degrees, 3), "VISH, 660": partial(whole_degrees, 4)}
 
 
@@ -72,9 +65,8 @@ class Comparison:
         methods = RECIPES | {
             "Additive VISH, 488": additive,
             DEFAULT: regressor,
-            **{f"{DEFAULT}, {n}": partial(regressor, num_features=n) for n in (200, 125)},
+            f"{DEFAULT}, no neighbours": partial(regressor, num_neighbors=0),
             "Gradient boosting": boosting,
-            "Boosting with our contrasts": boosting_with_contrasts,
             SGPR: self._sgpr,
         }
         for name, method in methods.items():

@@ -28,6 +28,12 @@ def matern(X: np.ndarray, lengthscale: float = 1.0) -> gpflow.kernels.Kernel:
     return gpflow.kernels.Matern32(lengthscales=np.full(X.shape[1], lengthscale))
 
 
+def exact_gpr(X: np.ndarray, y: np.ndarray, lengthscale: float = 1.0) -> Predict:
+    model = gpflow.models.GPR((X, y[:, None]), matern(X, lengthscale))
+    gpflow.optimizers.Scipy().minimize(model.training_loss, model.trainable_variables)
+    return model.predict_y
+
+
 def batched(function: Callable, X: np.ndarray) -> tuple[np.ndarray, ...]:
     """The outputs of a compiled function, over padded batches of one shape."""
     padded = np.pad(X, [(0, -len(X) % _BATCH), (0, 0)], "edge")

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 
 import gpflow_vish as vish
 from benchmarks import baselines
-from benchmarks.regression import exact_gpr
+from benchmarks.baselines import exact_gpr
 from benchmarks.timing import measure, timed
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 
@@ -49,8 +49,7 @@ def syrk(num_rows: int, owner: object) -> tuple[str, Callable[[], float]]:
 
     def seconds() -> float:
         model = getattr(owner, "model_", owner)
-        is_exact = isinstance(model, vish.models.ExactGPR)
-        size = len(model.data[0]) if is_exact else model.inducing_variable.num_inducing
+        size = model.inducing_variable.num_inducing
         return num_rows * size**2 / blas_rate()
 
     return "syrk", seconds

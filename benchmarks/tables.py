@@ -27,6 +27,8 @@ TARGETS = {
     "kin8nm": "y",
     "kin40k": "y",
     "protein": "y",
+    "pumadyn32nm": "y",
+    "world_cities": "population",
     "bike_hourly": "cnt",
     "magic": "gamma",
     "dry_bean": "Class",

@@ -49,6 +49,13 @@ def column_squares(matrix: Array) -> Array:
     return np.einsum("mn,mn->n", matrix, matrix) if is_numpy else total(matrix * matrix, 0)
 
 
+def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first occurrence [U] of each distinct row, and each row's position [N] among those."""
+    rows = np.ascontiguousarray(matrix + 0)  # The sum turns -0.0 into 0.0.
+    keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
 def as_float64(values: Any) -> tf.Tensor:
     """A float64 tensor. Python floats do not pass through float32, as they do in `tf.cast`."""
     return tf.cast(tf.convert_to_tensor(values, dtype_hint=tf.float64), tf.float64)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpflow_vish.arrays import Array, ones_like
+from gpflow_vish.engine.compiler import plain
+from gpflow_vish.engine.features import Plan, add_features
 from gpflow_vish.harmonics.recurrence import Recurrence
 from gpflow_vish.projections import Sphere, Spheres
 
@@ -22,6 +24,7 @@ class FeatureMap:
     """The fixed part of a set of features. It holds only NumPy arrays, so it can go anywhere."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
+        self.terms = list(terms)
         self._key = tuple(
             (t.sphere, t.indices.astype(int).tobytes(), t.radial_power) for t in terms
         )
@@ -32,7 +35,10 @@ class FeatureMap:
         # r^p is a product of p factors, which is far quicker than a general power.
         self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
         self.num_features = self._recurrence.num_harmonics
-        self.recurrence_steps = max(int(term.indices.max(initial=0)) for term in terms)
+        spheres = self._spheres
+        self._plan = Plan(
+            spheres.sources, spheres.starts, powers[:, 0], *self._recurrence.flattened()
+        )
 
     def __eq__(self, other: object) -> bool:
         """Equal maps share their traced programs, as when a cluster sends one for each pass."""
@@ -48,8 +54,30 @@ class FeatureMap:
         :param X: float64 inputs [N, D].
         :param scales: the projections' weights and biases [C], of the same kind of array as X.
         """
+        if isinstance(X, np.ndarray):
+            members, factors = np.arange(len(X))[:, None], np.full(len(X), row_factors)[:, None]
+            return self._compiled(self._plan, self._spheres.read(X).T, scales, members, factors)
         points, amplitudes = self.project(X, scales, row_factors)
         return self._recurrence(points, amplitudes), amplitudes
+
+    def combined(
+        self, X: np.ndarray, scales: np.ndarray, members: np.ndarray, factors: np.ndarray
+    ) -> np.ndarray:
+        """The features [M, n] of weighted sums of checked rows, given by two arrays [n, k]."""
+        sources = self._spheres.in_place()
+        if sources is None:
+            sources, X = self._spheres.sources, self._spheres.read(X[members.ravel()]).T
+            members = np.arange(members.size).reshape(members.shape)
+        return self._compiled(self._plan._replace(sources=sources), X, scales, members, factors)[0]
+
+    def _compiled(
+        self, plan: Plan, X: np.ndarray, scales: Array, members: np.ndarray, factors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        features = np.zeros((self.num_features, len(members)))
+        amplitudes = np.zeros((len(self.indices), len(members)))
+        arrays = plain(scales), plain(X), plain(members, np.int32), plain(factors)
+        add_features(plan, *arrays, features, amplitudes)
+        return features, amplitudes
 
     def project(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """The points [C, N] on all the spheres, and the same amplitudes."""

@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
-from threading import Lock
+from threading import Lock, local
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +22,20 @@ _MAX_WORKERS = 8
 """Each worker holds a batch and its result, so further cores go to BLAS instead."""
 
 _CORES = Lock()
-"""BLAS's thread count is global. Only the holder changes it, and nested work is serial."""
+"""BLAS's thread count is global. Only the holder changes it, and other threads' work is serial."""
+
+_LARGE_MATRIX = 500
+"""The size from which a factorisation gains more from BLAS's threads than they cost."""
+
+
+class _Team(local):
+    """What the thread that holds the cores has to give out."""
+
+    executor: ThreadPoolExecutor | None = None
+    workers = threads = 1
+
+
+_team = _Team()
 
 
 @cache
@@ -31,18 +44,33 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def share_of_cores() -> Iterator[int]:
-    """The number of threads to start. Until they finish, BLAS divides its own among them."""
+def share_of_cores() -> Iterator[None]:
+    """
+    Within this block, `parallel_map` has BLAS's cores, and BLAS divides its own threads among them.
+
+    Idle BLAS threads spin for a while after each call. So work that mixes small products with
+    `parallel_map` is a third quicker if it holds the cores throughout.
+    """
     if not _CORES.acquire(blocking=False):
-        yield 1
+        yield
         return
     try:
-        threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
-        workers = min(threads, _MAX_WORKERS)
-        with _blas().limit(limits=threads // workers):
-            yield workers
+        _team.threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+        _team.workers = min(_team.threads, _MAX_WORKERS)
+        with (
+            _blas().limit(limits=_team.threads // _team.workers),
+            ThreadPoolExecutor(_team.workers) as _team.executor,
+        ):
+            yield
     finally:
+        vars(_team).clear()
         _CORES.release()
+
+
+def blas_for(size: int) -> AbstractContextManager:
+    """Give the cores back to BLAS for algebra on matrices of this size, if they are large."""
+    is_due = _team.workers > 1 and size >= _LARGE_MATRIX
+    return _blas().limit(limits=_team.threads) if is_due else nullcontext()
 
 
 def _keep_freed_memory() -> None:
@@ -70,14 +98,14 @@ def parallel_map(
     if len(head) < 2:
         yield from map(function, head)
         return
-    with share_of_cores() as workers, ThreadPoolExecutor(workers) as executor:
-        if workers == 1:
+    with share_of_cores():
+        if _team.executor is None or _team.workers == 1:
             yield from map(function, chain(head, items))
             return
         pending: deque[Future[Result]] = deque()
         for item in chain(head, items):
-            pending.append(executor.submit(function, item))
-            if len(pending) > 2 * workers:
+            pending.append(_team.executor.submit(function, item))
+            if len(pending) > 2 * _team.workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -76,37 +76,46 @@ class Spheres:
 
     def __init__(self, spheres: Sequence[Sphere]) -> None:
         self._columns = np.unique(np.concatenate([sphere.columns for sphere in spheres]))
-        # Coordinates are read from: the used columns, a one, and a unit vector for each location.
-        one = len(self._columns)
+        # Coordinates are read from the used columns, a unit vector for each location, and a one.
         self._locations: list[np.ndarray] = []
         self._unit_vectors: list[np.ndarray] = []
         sources = []
         for columns, inputs in spheres:
             rows = np.searchsorted(self._columns, columns)
             if inputs == "euclidean":
-                rows = np.append(one, rows)
+                rows = np.append(-1, rows)
             elif inputs == "sphere":
                 self._unit_vectors.append(rows)
             else:
-                vector = one + 1 + 3 * len(self._locations) + np.arange(3)
+                vector = len(self._columns) + 3 * len(self._locations) + np.arange(3)
                 self._locations.append(rows[:2])
                 rows = np.append(vector, rows[2:])
             sources.append(rows)
-        self._sources = np.concatenate(sources)  # [C]
-        self._sphere = np.repeat(np.arange(len(sources)), [len(rows) for rows in sources])  # [C]
+        self.sources = np.concatenate(sources)  # [C]
+        self.starts = np.cumsum([0, *map(len, sources)])  # [T + 1]
+        self._sphere = np.repeat(np.arange(len(sources)), np.diff(self.starts))  # [C]
         self._membership = np.eye(len(sources))[:, self._sphere]  # [T, C]
 
     def __call__(self, X: Array, scales: Array) -> tuple[Array, Array]:
         """Unit points [C, N] and radii [T, N] for float64 inputs [N, D] and `scales` [C]."""
+        columns = self.read(X)
+        columns = concatenate([ones_like(columns[:1]), columns])
+        lifted = take(columns, self.sources + 1) * scales[:, None]
+        radii = (self._membership @ (lifted * lifted)) ** 0.5
+        return lifted * take(1 / radii, self._sphere), radii
+
+    def read(self, X: Array) -> Array:
+        """The checked values [S, N] that `sources` refers to. A source of -1 is a one."""
         columns = take(transpose(X), self._columns)
         check_rows(total(abs(columns), 0) < 1e150, "X contains NaN, infinity or a value near it.")
         for rows in self._unit_vectors:
             check_unit_vectors(take(columns, rows))
         vectors = [locate(take(columns, rows)) for rows in self._locations]
-        sources = concatenate([columns, ones_like(columns[:1]), *vectors])
-        lifted = take(sources, self._sources) * scales[:, None]
-        radii = (self._membership @ (lifted * lifted)) ** 0.5
-        return lifted * take(1 / radii, self._sphere), radii
+        return concatenate([columns, *vectors]) if vectors else columns
+
+    def in_place(self) -> np.ndarray | None:
+        """`sources` as columns of X itself, unless a location must be converted first."""
+        return None if self._locations else np.append(self._columns, -1)[self.sources]
 
 
 def check_unit_vectors(points: Array) -> None:

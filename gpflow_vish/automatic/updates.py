@@ -1,54 +1,108 @@
-"""More rows for an automatic Gaussian fit."""
+"""More rows for a Gaussian fit."""
 
-from functools import partial
-from typing import Any
+from dataclasses import replace
 from warnings import warn
 
 import numpy as np
 
-from gpflow_vish.automatic.preparation import SMALL_TABLE, scale
-from gpflow_vish.automatic.regression import fit_regression, report_outliers
-from gpflow_vish.automatic.result import Fitted, in_float64
-from gpflow_vish.data import Batch, Rows, as_rows
-from gpflow_vish.data.batch import join
-from gpflow_vish.models import CollapsedGPR, ExactGPR
+from gpflow_vish.automatic import pipeline
+from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.families import Gaussian
+from gpflow_vish.automatic.posterior import Posterior
+from gpflow_vish.automatic.preparation import draw_rows
+from gpflow_vish.automatic.result import Memory, Result
+from gpflow_vish.automatic.settings import MAX_NEIGHBORS, Settings
+from gpflow_vish.data import ArrayRows, Rows
 
-_REFIT_ROWS = 100_000
+_TESTED_ROWS = 2000
 
 
-def add_rows(fitted: Fitted, data: Any) -> Fitted:
-    """Add rows, in place, to a fit with features. Every choice that the fit made stays."""
-    if not isinstance(fitted.model, CollapsedGPR):
-        raise TypeError("Only a Gaussian fit with features can add rows. Fit all the rows again.")
-    rows = as_rows(data)
-    sample = rows.sample(10_000, np.random.default_rng(0))
-    report_outliers(fitted.targets, sample)
-    if np.mean(fitted.inputs.with_excess(sample.X)[1] > fitted.inputs.margin**2) > 0.25:
+def update(result: Result, source: Rows, settings: Settings, seed: int) -> Result:
+    """
+    The fit with more rows.
+
+    If it still has all its old ones, it makes its choices again: when they are few, when they have
+    doubled, and when the new rows contradict it.
+    """
+    new, is_whole = draw_rows(source, Gaussian(), settings, seed, allow_none=True)
+    memory = result.memory and _tested(result, result.memory, new)
+    if memory is None or not memory.is_whole or not _is_due(memory, new, settings):
+        return _added(replace(result, memory=memory), source, new, is_whole, settings)
+    if not is_whole:  # The old rows are then too few to sway the choices.
+        old = ArrayRows(*memory.rows[:3])
+        return add(pipeline.fit(source, Gaussian(), settings, seed), old, settings)
+    rows = memory.rows.followed_by(new).merged()
+    rows = rows.rows(np.random.default_rng(seed).permutation(rows.num_rows))
+    return pipeline.fit_rows(rows, None, Gaussian(), settings)
+
+
+def add(result: Result, source: Rows, settings: Settings) -> Result:
+    """The fit with more rows, and with every choice as it was."""
+    new, is_whole = draw_rows(source, Gaussian(), settings, 0, allow_none=True)
+    return _added(result, source, new, is_whole, settings)
+
+
+def _tested(result: Result, memory: Memory, new: DistinctRows) -> Memory:
+    """The memory, with a count of the new rows that are outside their intervals or the range."""
+    rows = new.rows(slice(_TESTED_ROWS))
+    if rows.num_rows == 0:
+        return memory
+    mean, variance, noise = result.marginals.moments(rows.X, with_noise=True)
+    squares, variances = Gaussian().errors(result.transform(rows), mean, variance, noise)
+    is_missed = np.maximum(
+        np.mean(squares > 1.96**2 * variances, axis=1), _is_outside(result, rows)
+    )
+    missed = memory.num_missed + round(is_missed.sum())
+    return memory._replace(num_added=memory.num_added + rows.num_rows, num_missed=missed)
+
+
+def _is_due(memory: Memory, new: DistinctRows, settings: Settings) -> bool:
+    # Twice the share that 95% intervals should miss, and by three standard errors.
+    is_contradicted = memory.num_missed > 0.1 * memory.num_added + np.sqrt(memory.num_added) + 1
+    has_doubled = memory.rows.num_rows + new.num_rows >= 2 * memory.num_chosen_on
+    return memory.rows.num_rows <= settings.few_rows or has_doubled or is_contradicted
+
+
+def _is_outside(result: Result, rows: DistinctRows) -> np.ndarray:
+    inputs = result.transform.inputs
+    return inputs.with_excess(rows.X)[1][:, 0] > inputs.margin**2
+
+
+def _added(
+    result: Result, source: Rows, new: DistinctRows, is_whole: bool, settings: Settings
+) -> Result:
+    if new.num_rows == 0:
+        return result
+    if np.mean(_is_outside(result, new.rows(slice(_TESTED_ROWS)))) > 0.25:
         warn(
             "Many of the new rows lie outside the range for which the features were chosen, so the "
             "model learns little from them. Fit all the rows again, as a stream if they are many.",
-            stacklevel=2,
+            stacklevel=4,
         )
-    with in_float64():
-        fitted.model.partial_fit(rows.map(partial(scale, fitted.inputs, fitted.targets)))
-    fitted.forget_marginals()
-    return fitted
+    transform, posterior, memory = result.transform, result.posterior, result.memory
+    memory = memory and _remembering(memory, new, source.num_rows or 0, is_whole, settings)
+    if memory and isinstance(posterior, Posterior) and posterior.candidate.remainder:
+        count = posterior.candidate.num_neighbors
+        if count > MAX_NEIGHBORS:  # All rows were neighbours, and may now be too many for that.
+            count = Settings().neighbors_for(
+                posterior.candidate.rows.num_rows + new.num_rows, 1, True
+            )
+        posterior = posterior.with_rows(transform(new), transform(memory.rows), count)
+        return replace(result, posterior=posterior, memory=memory)
+    posterior = posterior.with_source(source.map(transform.batch))
+    memory = memory if memory and settings.keeps(memory.num_seen) else None
+    return replace(result, posterior=posterior, memory=memory)
 
 
-def rows_to_keep(rows: Rows, fitted: Fitted) -> Batch | None:
-    """The rows of a fit, if they are too few to fix its choices for good."""
-    size = rows.num_rows or 0
-    if size > SMALL_TABLE and not isinstance(fitted.model, ExactGPR):
-        return None
-    batch = rows.sample(size, np.random.default_rng(0))
-    return batch.rows(batch.weights[:, 0] > 0)
-
-
-def refit(kept: Batch, rows: Rows, **options: Any) -> tuple[Fitted, Batch | None]:
-    """`fit_regression` on the kept rows and new ones, and the rows to keep from then on."""
-    new = rows.sample(_REFIT_ROWS, np.random.default_rng(0))
-    if new.num_rows < (rows.num_rows or 0):  # The kept rows are too few to sway the choices.
-        return add_rows(fit_regression(rows, **options), kept), None
-    united = as_rows(join([kept, new]))
-    fitted = fit_regression(united, **options)
-    return fitted, rows_to_keep(united, fitted)
+def _remembering(
+    memory: Memory, new: DistinctRows, num_new: int, is_whole: bool, settings: Settings
+) -> Memory:
+    """The memory with the new rows. If they do not all fit, old and new are thinned alike."""
+    old, num_seen = memory.rows, memory.num_seen + num_new
+    room = settings.kept_size(old.X.shape[1] + old.Y.shape[1])
+    is_whole = memory.is_whole and is_whole and old.num_rows + new.num_rows <= room
+    if not is_whole:
+        chosen = np.random.default_rng(num_seen).permutation(old.num_rows)
+        old = old.rows(np.sort(chosen[: round(room * memory.num_seen / num_seen)]))
+        new = new.rows(slice(room - old.num_rows))
+    return memory._replace(rows=old.followed_by(new).merged(), is_whole=is_whole, num_seen=num_seen)

@@ -11,18 +11,20 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.automatic.report import describe
+from gpflow_vish.automatic.result import Fitted, Result
+from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import map_rows
 from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
 from gpflow_vish.models.device import default_gpu
 from gpflow_vish.parallel import in_blocks
-from gpflow_vish.training import Fitted
 
 _CPU_BLOCK, _GPU_BLOCK = 2**13, 2**17
 
 
 class VISHEstimator(BaseEstimator):
     num_features: int | None
+    num_neighbors: int | None
     inputs: str
     random_state: Any
     progress: bool
@@ -32,7 +34,7 @@ class VISHEstimator(BaseEstimator):
 
     @property
     def model_(self) -> gpflow.models.GPModel:
-        """The GPflow model. It takes the scaled inputs `fitted_.inputs(X)`."""
+        """A copy of the fit as a GPflow model. It takes the scaled inputs `fitted_.inputs(X)`."""
         check_is_fitted(self)
         return self.fitted_.model
 
@@ -46,13 +48,11 @@ class VISHEstimator(BaseEstimator):
         """What the fit chose, and which inputs matter."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
-        return describe(self.fitted_, list(names))
+        return describe(self.fitted_.result, list(names))
 
     def get_state(self) -> dict[str, Any]:
-        """The estimator as plain values, arrays and a GPflow model, for `vish.save`."""
+        """The estimator as plain values and its fit, for `vish.save`."""
         learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        if "fitted_" in learned:
-            learned["fitted_"] = self.fitted_.get_state()
         parameters = self.get_params()
         if isinstance(self.random_state, np.random.RandomState):  # Its next draw was never fixed.
             parameters["random_state"] = None
@@ -62,26 +62,19 @@ class VISHEstimator(BaseEstimator):
     def from_state(cls, state: dict[str, Any]) -> Self:
         estimator = cls(**state["parameters"])
         estimator.__dict__.update(state["learned"])
-        if "fitted_" in state["learned"]:
-            estimator.fitted_ = Fitted.from_state(state["learned"]["fitted_"])
         return estimator
 
-    def _options(self) -> dict[str, Any]:
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        return {
-            "num_features": self.num_features,
-            "inputs": self.inputs,
-            "seed": seed,
-            "progress": self.progress,
-        }
+    def _settings(self) -> tuple[Settings, int]:
+        """The settings of a fit, and its seed."""
+        settings = Settings(self.num_features, self.num_neighbors, self.inputs, self.progress)
+        return settings, check_random_state(self.random_state).randint(2**31 - 1)
 
     def _blank(self) -> Self:
         """Fits are made on a blank copy, so that one that fails leaves this estimator as it was."""
         return type(self)(**self.get_params())
 
-    def _adopt(self, blank: Self, fitted: Fitted) -> Self:
-        fitted.marginals  # noqa: B018 (computed now, so that the first prediction is quick too)
-        blank.fitted_, blank.n_features_in_ = fitted, len(fitted.relevance)
+    def _adopt(self, blank: Self, result: Result) -> Self:
+        blank.fitted_, blank.n_features_in_ = Fitted(result), len(result.relevance)
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(blank)
         return self

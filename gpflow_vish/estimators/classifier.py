@@ -12,13 +12,14 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from gpflow_vish.automatic.result import Marginals
+from gpflow_vish.automatic import pipeline
+from gpflow_vish.automatic.families import Labels
+from gpflow_vish.automatic.marginals import Marginals
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import as_rows, is_dask
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
 from gpflow_vish.likelihoods import class_probabilities
-from gpflow_vish.training import fit_classification
 
 
 class VISHClassifier(ClassifierMixin, VISHEstimator):
@@ -34,11 +35,13 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         self,
         num_features: int | None = None,
         *,
+        num_neighbors: int | None = None,
         inputs: str = "euclidean",
         random_state: Any = 0,
         progress: bool = True,
     ) -> None:
         self.num_features = num_features
+        self.num_neighbors = num_neighbors
         self.inputs = inputs
         self.random_state = random_state
         self.progress = progress
@@ -57,7 +60,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]!r}, and at least two are needed.")
         blank.classes_ = classes
-        return self._adopt(blank, fit_classification(rows, len(classes), **self._options()))
+        return self._adopt(blank, pipeline.fit(rows, Labels(len(classes)), *self._settings()))
 
     def predict_proba(self, X: Any) -> Any:
         """The probability [N, classes] of each class, in the order of `classes_`."""

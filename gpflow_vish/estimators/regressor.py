@@ -1,39 +1,41 @@
 """The regressor."""
 
-from copy import copy
 from functools import partial
 from typing import Any, Self
 
-import gpflow
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from gpflow_vish.automatic import pipeline, updates
 from gpflow_vish.automatic.counts import count_covariance, count_moments, draw_counts
-from gpflow_vish.automatic.result import Marginals
-from gpflow_vish.automatic.updates import refit, rows_to_keep
+from gpflow_vish.automatic.families import Counts, Gaussian, StudentT
+from gpflow_vish.automatic.marginals import Marginals
+from gpflow_vish.automatic.result import Fitted
 from gpflow_vish.checks import check_finite, check_integer
-from gpflow_vish.data import Batch, Rows, as_rows, is_dask
+from gpflow_vish.data import Rows, as_rows, is_dask
 from gpflow_vish.data.batch import as_numbers
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
-from gpflow_vish.training import Fitted, add_rows, fit_counts, fit_regression
 
-_FITS = {"gaussian": fit_regression, "poisson": fit_counts}
+_FAMILIES = {"gaussian": Gaussian(), "student_t": StudentT(), "poisson": Counts()}
 
 
 class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
     """
-    A Gaussian process that scales the data and chooses its own features and noise model.
+    A Gaussian process that scales the data and chooses its own features, neighbours and noise.
 
     :param num_features: the most features to use: fewer are faster, and more are more accurate.
         The default follows the number of rows.
-    :param likelihood: "gaussian", or "poisson" for counts.
+    :param num_neighbors: how many near rows each prediction is conditioned on, for what the
+        features cannot resolve. By default the data decide, and the estimator keeps up to five
+        million training rows. 0 gives harmonics alone.
+    :param likelihood: "gaussian"; "student_t" to resist gross outliers; or "poisson" for counts.
     :param inputs: "euclidean"; "latlon" if the first two columns are latitude and longitude in
         degrees; or "sphere" if the first columns are a unit vector. Ordinary columns may follow.
-    :param random_state: seeds the choice of rows on which the search runs.
+    :param random_state: seeds the order of the rows, and with it the result.
     :param progress: whether work that takes more than two seconds shows a progress bar.
     """
 
@@ -41,12 +43,14 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         self,
         num_features: int | None = None,
         *,
+        num_neighbors: int | None = None,
         likelihood: str = "gaussian",
         inputs: str = "euclidean",
         random_state: Any = 0,
         progress: bool = True,
     ) -> None:
         self.num_features = num_features
+        self.num_neighbors = num_neighbors
         self.likelihood = likelihood
         self.inputs = inputs
         self.random_state = random_state
@@ -58,24 +62,26 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
         :param sample_weight: relative precisions. A row of weight 2 has half the noise variance.
         """
-        if self.likelihood not in _FITS:
-            raise ValueError(f"likelihood must be one of {list(_FITS)}, not {self.likelihood!r}.")
-        if self.likelihood == "poisson" and y is not None and not is_dask(y):
+        if self.likelihood not in _FAMILIES:
+            raise ValueError(
+                f"likelihood must be one of {list(_FAMILIES)}, not {self.likelihood!r}."
+            )
+        if self.likelihood != "gaussian" and y is not None and not is_dask(y):
             y = column_or_1d(y, warn=True)
         blank = self._blank()
         rows = blank._rows(X, y, sample_weight, reset=True)
-        fitted = _FITS[self.likelihood](rows, **self._options())
+        result = pipeline.fit(rows, _FAMILIES[self.likelihood], *self._settings())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
-        kept = rows_to_keep(rows, fitted) if self.likelihood == "gaussian" else None
-        return self._adopt(blank._keeping(kept), fitted)
+        return self._adopt(blank, result)
 
     @available_if(lambda self: self.likelihood == "gaussian")
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """
         Add rows. If they are refused or the call is interrupted, the estimator stays as it was.
 
-        Up to 3,000 rows in all, every choice is made afresh. The first
-        call that passes that size fixes the choices, so its rows should be typical of all.
+        It makes its choices again, from all its rows, while they are at most 3,000, whenever they
+        have doubled, and when new rows contradict it. With `num_neighbors=0` it lets go of its rows
+        beyond 3,000, and the call that passes that size fixes the choices.
         """
         if not hasattr(self, "fitted_"):
             return self.fit(X, y, sample_weight)
@@ -85,11 +91,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             raise ValueError(
                 f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
             )
-        if not hasattr(self, "rows_"):
-            add_rows(self.fitted_, rows)
-            return self
-        fitted, kept = refit(Batch(*self.rows_), rows, **self._options())
-        return self._adopt(copy(self)._keeping(kept), fitted)
+        self.fitted_ = Fitted(updates.update(self.fitted_.result, rows, *self._settings()))
+        return self
 
     def predict(
         self, X: Any, return_std: bool = False, return_cov: bool = False, with_noise: bool = True
@@ -109,8 +112,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         if not return_cov:
             return self._map(moments, X)
         X = self._in_memory(X)
-        covariance_of = count_covariance if has_counts else Fitted.covariance
-        covariance = covariance_of(self.fitted_, X, with_noise)
+        covariance_of = count_covariance if has_counts else Marginals.covariance
+        covariance = covariance_of(marginals, X, with_noise)
         return moments(X), covariance if covariance.shape[-1] > 1 else covariance[..., 0]
 
     def sample_y(
@@ -120,25 +123,18 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         check_is_fitted(self)
         check_integer("n_samples", n_samples, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
-        draw = draw_counts if self._has_counts else Fitted.draw
-        draws = draw(self.fitted_, self._in_memory(X), n_samples, with_noise, rng)
+        draw = draw_counts if self._has_counts else Marginals.draw
+        draws = draw(self.fitted_.marginals, self._in_memory(X), n_samples, with_noise, rng)
         return draws if draws.shape[1] > 1 else draws[:, 0]
 
     @property
     def _has_counts(self) -> bool:
-        return isinstance(self.model_.likelihood, gpflow.likelihoods.Poisson)
+        return isinstance(self.fitted_.result.posterior.family, Counts)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows:
         if is_stream(X):
             return as_rows(validate_stream(self, X, y, sample_weight, reset=reset))
         return as_rows((*validate(self, X, y, reset=reset), as_array(sample_weight)))
-
-    def _keeping(self, rows: Batch | None) -> Self:
-        """`partial_fit` starts afresh from these rows, if there are any."""
-        self.__dict__.pop("rows_", None)
-        if rows is not None:
-            self.rows_ = tuple(rows)
-        return self
 
     def _in_memory(self, X: Any) -> np.ndarray:
         X = as_numbers("X", validate(self, X, reset=False))
@@ -148,7 +144,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.likelihood == "poisson"
-        tags.target_tags.multi_output = self.likelihood != "poisson"
+        tags.target_tags.multi_output = self.likelihood == "gaussian"
         return tags
 
 

@@ -9,12 +9,12 @@ There is no division, root or angle, so values and gradients are finite at the p
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.blas import dtbsv
 from scipy.special import gammaln
 
-from gpflow_vish.arrays import Array, concatenate, ones_like, take
+from gpflow_vish.arrays import Array, concatenate, distinct_rows, ones_like, take
 
 
 class Recurrence:
@@ -38,17 +38,14 @@ class Recurrence:
         self._initial = np.where(orders == 0, 1 + spheres, 0)
 
         position = self._coordinates - starts[spheres] + 1
-        self._steps = []
-        for step in range(1, lengths[0] + 1):
-            live = lengths >= step
-            self._steps.append(
-                _coefficients(step, orders[live], position[live], dims[spheres][live])
-            )
-
-        self._band = _Band(self._steps, lengths)
+        steps, lanes = np.nonzero(lengths > np.arange(lengths[0])[:, None])  # [R]
+        self._coefficients = _coefficients(
+            steps + 1, orders[lanes], position[lanes], dims[spheres][lanes]
+        )
 
         # The table holds a row of ones, the T amplitudes, then the live lanes of each step.
-        step_starts = 1 + len(dims) + np.cumsum([0, 0] + [len(a) for a, _ in self._steps])
+        step_starts = 1 + len(dims) + np.searchsorted(steps, np.arange(-1, lengths[0] + 1))
+        self._step_starts, self._lanes, self._steps = step_starts, lanes, steps
         rows = np.where(degree == 0, 1 + sphere[coordinate], step_starts[degree] + lane)
         # Slots count back from each harmonic's last factor, and unused ones point at the ones.
         slot = np.arange(len(harmonic)) - np.searchsorted(harmonic, harmonic, side="right")
@@ -66,56 +63,36 @@ class Recurrence:
             values *= take(table, rows)
         return values
 
+    def flattened(self) -> tuple[np.ndarray, ...]:
+        """The same work as a list of operations on one table: the last four fields of a `Plan`."""
+
+        def table_rows(degrees: np.ndarray) -> np.ndarray:
+            later = self._step_starts[np.maximum(degrees, 0)] + self._lanes
+            return np.where(degrees > 0, later, self._initial[self._lanes])
+
+        lower_degrees = table_rows(self._steps), table_rows(self._steps - 1)
+        polynomials = np.column_stack([self._coordinates[self._lanes], *lower_degrees])
+        current, size = self._first_factors, self._step_starts[-1]
+        pairs = [] if self._stages else [np.column_stack([current, 0 * current])]
+        for prefixes, rows in self._stages:
+            pairs.append(np.column_stack([current[prefixes], rows]))
+            current, size = size + np.arange(len(rows)), size + len(rows)
+        products, harmonics = np.split(np.concatenate(pairs, dtype=int), [-self.num_harmonics])
+        return polynomials, self._coefficients, products, harmonics
+
     def _table(self, points: Array, amplitudes: Array) -> Array:
         z = take(points, self._coordinates)  # [lanes, N]
         rho_squared = take(self._partial_sums @ (points * points), self._coordinates)
         blocks = [concatenate([ones_like(amplitudes[:1]), amplitudes])]
         previous, current = None, take(blocks[0], self._initial)
-        if (
-            isinstance(z, np.ndarray)
-            and z.dtype == float
-            and 0 < z.shape[1] <= self._band.max_points
-        ):
-            return concatenate([blocks[0], self._band.solve(z, rho_squared, current)])
-        for a, b in self._steps:
-            live = len(a)
+        for start, stop in pairwise(self._step_starts[1:] - self._step_starts[0]):
+            (a, b), live = self._coefficients[start:stop].T[..., None], stop - start
             following = z[:live] * current[:live] * a
             if previous is not None:
                 following -= rho_squared[:live] * previous[:live] * b
             previous, current = current, following
             blocks.append(current)
         return concatenate(blocks)
-
-
-class _Band:
-    """
-    The recurrence as one banded triangular system, with each lane's degrees side by side.
-
-    For a few points, one BLAS call is far quicker than several NumPy calls for every degree.
-    """
-
-    def __init__(self, steps: Sequence[tuple[np.ndarray, np.ndarray]], lengths: np.ndarray) -> None:
-        self._lanes = np.repeat(np.arange(len(lengths)), lengths + 1)
-        self._starts = np.searchsorted(self._lanes, np.arange(len(lengths)))
-        self.max_points = 300 * len(steps) // len(self._lanes)
-        self._a, self._b = np.zeros((2, len(self._lanes)))
-        places = [self._starts[:0]]
-        for degree, (a, b) in enumerate(steps, 1):
-            places.append(self._starts[: len(a)] + degree)
-            self._a[places[-1] - 1] = a[:, 0]
-            if degree > 1:
-                self._b[places[-1] - 2] = b[:, 0]
-        self._places = np.concatenate(places)  # Of the table's rows.
-
-    def solve(self, z: np.ndarray, rho_squared: np.ndarray, initial: np.ndarray) -> np.ndarray:
-        """The table's rows from degree 1 on, given arrays [lanes, N]."""
-        values = np.zeros((z.shape[1], len(self._lanes)))
-        values[:, self._starts] = initial.T
-        band = np.empty((*values.shape, 3))  # The unit diagonal is never read.
-        band[..., 1] = -self._a * z[self._lanes].T
-        band[..., 2] = self._b * rho_squared[self._lanes].T
-        solution = dtbsv(2, band.reshape(-1, 3).T, values.ravel(), lower=True, diag=True)
-        return solution.reshape(values.shape).T[self._places]
 
 
 def _share_prefixes(factors: np.ndarray) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
@@ -127,9 +104,9 @@ def _share_prefixes(factors: np.ndarray) -> tuple[np.ndarray, list[tuple[np.ndar
     """
     stages = []
     while len(factors) > 1:
-        prefixes, position = np.unique(factors[:-1], axis=1, return_inverse=True)
-        stages.append((position.ravel().astype(np.int32), factors[-1]))
-        factors = prefixes
+        first, position = distinct_rows(factors[:-1].T)
+        stages.append((position.astype(np.int32), factors[-1]))
+        factors = factors[:-1, first]
     return factors[0], stages[::-1]
 
 
@@ -159,24 +136,25 @@ def _assign_lanes(
 
 
 def _coefficients(
-    degree: int, order: np.ndarray, position: np.ndarray, ambient_dim: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """a and b [lanes, 1] in p_n = a z p_(n-1) - b rho^2 p_(n-2), for coordinates counted from 1."""
+    degree: np.ndarray, order: np.ndarray, position: np.ndarray, ambient_dim: np.ndarray
+) -> np.ndarray:
+    """a and b [R, 2] in p_n = a z p_(n-1) - b rho^2 p_(n-2), for coordinates counted from 1."""
     alpha = order + position / 2 - 1
 
-    def off_diagonal(n: int) -> np.ndarray:
+    def off_diagonal(n: np.ndarray) -> np.ndarray:
         # The Jacobi matrix of the orthonormal Gegenbauer polynomials.
-        if n <= 1:
-            return np.sqrt(n / (2 * alpha + 2))
-        return np.sqrt(n * (n + 2 * alpha - 1) / (4 * (n + alpha) * (n + alpha - 1)))
+        numerator = np.where(n > 1, n * (n + 2 * alpha - 1), n)
+        return np.sqrt(
+            numerator / np.where(n > 1, 4 * (n + alpha) * (n + alpha - 1), 2 * alpha + 2)
+        )
 
-    def gain(n: int) -> np.ndarray:
+    def gain(n: np.ndarray) -> np.ndarray:
         # These ratios telescope along a harmonic's factors into its normalising constant.
         def log_moment(m: np.ndarray) -> np.ndarray:
             return gammaln(position / 2 + m) - gammaln(ambient_dim / 2 + m)
 
-        return np.exp((log_moment(order + max(n, 0)) - log_moment(order + degree)) / 2)
+        return np.exp((log_moment(order + np.maximum(n, 0)) - log_moment(order + degree)) / 2)
 
     a = gain(degree - 1) / off_diagonal(degree)
     b = gain(degree - 2) * off_diagonal(degree - 1) / off_diagonal(degree)
-    return a[:, None], b[:, None]
+    return np.column_stack([a, b])

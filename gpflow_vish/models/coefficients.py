@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, lapack
 
 from gpflow_vish.models.bound import ROUNDING
 from gpflow_vish.models.sums import Sums
+from gpflow_vish.parallel import blas_for
 
 
 class Solution(NamedTuple):
@@ -27,10 +28,16 @@ def natural_parameters(
     return precision, sums.cross * (stddevs / noise)[:, None]
 
 
+def inverse_factor(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor."""
+    with blas_for(len(matrix)):
+        factor = cholesky(matrix.T, lower=True, check_finite=False)
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
 def solve(precision: np.ndarray, shift: np.ndarray) -> Solution:
     # Factorising back to front makes the inverse of the factor upper triangular.
-    factor = cholesky(precision[::-1, ::-1].T, lower=True, check_finite=False)
-    root = np.ascontiguousarray(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0][::-1, ::-1])
+    root = np.ascontiguousarray(inverse_factor(precision[::-1, ::-1])[::-1, ::-1])
     return Solution(np.einsum("ji,jp->ip", root, np.einsum("ij,jp->ip", root, shift)), root)
 
 

@@ -18,7 +18,7 @@ from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
 from gpflow_vish.kernels.expansion import Expansion, zonal_terms
 from gpflow_vish.kernels.zonal import ZonalKernel
 from gpflow_vish.models.bound import collapsed_bound, optimal_q
-from gpflow_vish.models.noise import HarmonicNoise, NoiseProfile
+from gpflow_vish.models.noise import HarmonicNoise, NoiseProfile, gaussian_likelihood
 from gpflow_vish.models.posterior import CollapsedPosterior
 from gpflow_vish.models.prediction import Predictor
 from gpflow_vish.models.reader import Mean, Reader
@@ -58,7 +58,9 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         check_num_features(inducing_variable.num_inducing)
         rows = as_rows(data)
         self.input_dim, P = rows.widths()
-        super().__init__(kernel, _gaussian(noise_variance, P), mean_function, num_latent_gps=P)
+        super().__init__(
+            kernel, gaussian_likelihood(noise_variance, P), mean_function, num_latent_gps=P
+        )
         self.inducing_variable = inducing_variable
         self.expansion.feature_map(self.input_dim)  # Refuses an X of the wrong width.
         M, T = inducing_variable.num_inducing, len(self.expansion.terms)
@@ -225,16 +227,3 @@ def _moments(
     centred, variance = predictor(X)
     centred += in_blocks(lambda rows: mean(rows).numpy(), X, 2**15)  # TensorFlow copies its input.
     return centred, variance + level * (1 if profile is None else profile(X))
-
-
-def _gaussian(
-    variance: TensorData | HarmonicNoise, num_targets: int
-) -> gpflow.likelihoods.Gaussian:
-    if isinstance(variance, HarmonicNoise):
-        return gpflow.likelihoods.Gaussian(variance)
-    if callable(variance) or np.shape(variance) not in ((), (num_targets,)):
-        raise ValueError(
-            f"noise_variance must be a scalar, {num_targets} values or a HarmonicNoise. For noise "
-            "that is known row by row, pass (X, Y, weights)."
-        )
-    return gpflow.likelihoods.Gaussian(variance)

@@ -1,4 +1,4 @@
-"""Exact regression, for tables with fewer rows than a good set of features would have."""
+"""Exact regression with weighted rows."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import tensorflow as tf
 from gpflow.base import InputData, MeanAndVariance
 from gpflow.conditionals.util import base_conditional_with_lm
 from gpflow.utilities import assert_params_false
-from scipy.linalg import cholesky, lapack, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 
 from gpflow_vish.data.batch import as_batch
 from gpflow_vish.kernels import ChordalMatern32
@@ -31,25 +31,10 @@ class Chordal(NamedTuple):
         radii = np.linalg.norm(lifted, axis=1)
         return lifted / radii[:, None], radii
 
-    def covariance(self, X: np.ndarray, X2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """K [N, N2], and K / (1 + s) for the scaled distance s, of which its gradients are made."""
+    def covariance(self, X: np.ndarray, X2: np.ndarray) -> np.ndarray:
         (z, r), (z2, r2) = self.project(X), self.project(X2)
         distance = np.sqrt(abs(1 - z @ z2.T) * (6 / self.lengthscale**2))
-        decay = np.exp(-distance)
-        decay *= self.variance * r[:, None]
-        decay *= r2
-        distance += 1
-        return distance * decay, decay
-
-
-def invert(covariance: np.ndarray) -> tuple[np.ndarray, float]:
-    """The inverse of a positive definite matrix, and its log determinant."""
-    factor = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-    log_det = 2 * np.log(factor.diagonal()).sum()
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = lower + lower.T
-    np.fill_diagonal(inverse, lower.diagonal())
-    return inverse, log_det
+        return (distance + 1) * np.exp(-distance) * (self.variance * r[:, None]) * r2
 
 
 def add_noise(covariance: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -69,7 +54,7 @@ class ExactPredictor:
 
     def __call__(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
         def predict(rows: np.ndarray) -> tuple[np.ndarray, ...]:
-            cross, _ = self.kernel.covariance(rows, self.X)
+            cross = self.kernel.covariance(rows, self.X)
             mean = cross @ self.coefficients
             if not with_variance:
                 return (mean,)
@@ -109,7 +94,7 @@ class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixi
         X, Y = (array.numpy() for array in self.data[:2])
         values = (self.kernel.lengthscales.numpy(), self.kernel.variance.numpy())
         kernel = Chordal(self.kernel.projection.scales().numpy(), *values)
-        covariance = add_noise(kernel.covariance(X, X)[0], self._row_noise().numpy())
+        covariance = add_noise(kernel.covariance(X, X), self._row_noise().numpy())
         whitening = solve_triangular(cholesky(covariance, lower=True), np.eye(len(X)), lower=True)
         return ExactPredictor(kernel, X, whitening.T @ (whitening @ Y), whitening)
 

@@ -56,6 +56,19 @@ class HarmonicNoise(gpflow.functions.Function):
         return NoiseProfile(Predictor.of(expansion, width, self.coefficients), self.limits.numpy())
 
 
+def gaussian_likelihood(
+    variance: TensorData | HarmonicNoise, num_targets: int
+) -> gpflow.likelihoods.Gaussian:
+    if isinstance(variance, HarmonicNoise):
+        return gpflow.likelihoods.Gaussian(variance)
+    if callable(variance) or np.shape(variance) not in ((), (num_targets,)):
+        raise ValueError(
+            f"noise_variance must be a scalar, {num_targets} values or a HarmonicNoise. For noise "
+            "that is known row by row, pass (X, Y, weights)."
+        )
+    return gpflow.likelihoods.Gaussian(variance)
+
+
 def _parameter(value: TensorData, transform: Transform | None = None) -> gpflow.Parameter:
     return gpflow.Parameter(value, transform=transform, dtype=gpflow.default_float())
 

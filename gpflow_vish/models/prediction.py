@@ -1,7 +1,7 @@
 """Means and variances at any number of points, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -58,6 +58,21 @@ class Predictor:
         return in_blocks(
             lambda rows: function(np.asarray(rows, float))[: 1 + with_variance], X, size
         )
+
+    def with_mean(self, mean: np.ndarray) -> Self:
+        """The functions [M, P] that have exactly these coefficients."""
+        return replace(self, mean=mean, root=None)
+
+    def of_latents(self, columns: slice) -> Self:
+        """The predictor for some of the P functions."""
+        root = self.root if self.root is None or len(self.root) == 1 else self.root[columns]
+        return replace(self, mean=self.mean[:, columns], root=root)
+
+    def draw_errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws [M, P, count] of the coefficients, less their mean."""
+        assert self.root is not None
+        normals = rng.normal(size=(*self.mean.shape[::-1], count))
+        return (self.root.swapaxes(1, 2) @ normals).swapaxes(0, 1)
 
     def parameters(self, with_variance: bool = True) -> tuple[np.ndarray | None, ...]:
         """The arguments that the function `marginals` takes after X."""

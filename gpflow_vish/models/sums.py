@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +16,6 @@ from gpflow_vish.models.grid import Grid, grid_pays
 MAX_FEATURES = 12_000
 """The most features in a pass. Each M x M matrix then takes 1.2 GB."""
 
-_FEATURES_TURN = Lock()
-"""Features take many short NumPy calls, and two threads at them only pass the GIL to and fro."""
-
 
 class Sums(NamedTuple):
     """Statistics of features Phi [M, N], targets Y [N, P] and weights W. They add over rows."""
@@ -31,6 +27,11 @@ class Sums(NamedTuple):
     log_weights: Array  # The sum of log w over the rows that count.
     count: Array  # The number of rows with a positive weight.
 
+    def weighted(self, factor: float) -> "Sums":
+        """The statistics of the same rows, with every weight multiplied by `factor`."""
+        products = (factor * value for value in self[:4])
+        return Sums._make([*products, self.log_weights + self.count * np.log(factor), self.count])
+
 
 def check_num_features(num_features: int) -> None:
     if num_features > MAX_FEATURES:
@@ -41,10 +42,8 @@ def check_num_features(num_features: int) -> None:
 
 
 def cpu_batch_size(feature_map: FeatureMap) -> int:
-    """Few enough rows to stay in cache, and enough to pay for an M x M result and a long loop."""
-    M = feature_map.num_features
-    entries = np.clip(2**15 * feature_map.recurrence_steps, 2**18, 3 * 2**20)
-    return int(np.clip(entries // M, 1024 if M < 400 else 2048, 8192))
+    """Few enough rows to stay in cache, and enough to pay for an M x M result."""
+    return int(np.clip(2**18 // feature_map.num_features, 1024, 8192))
 
 
 def weighted_products(
@@ -64,11 +63,6 @@ def batch_sums(feature_map: Callable, scales: np.ndarray, batch: Batch) -> Sums:
 
 def _block_sums(feature_map: Callable, scales: np.ndarray, size: int, rows: Batch) -> list[Array]:
     return add_up(batch_sums(feature_map, scales, batch) for batch in rows.blocks(size))
-
-
-def _in_turn(feature_map: FeatureMap, *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with _FEATURES_TURN:
-        return feature_map(*arguments)
 
 
 def _gpu_batch_sums(gpu: str, feature_map: FeatureMap, scales: np.ndarray, batch: Batch) -> Sums:
@@ -120,9 +114,7 @@ def _grid_sums(grid: Grid, scales: np.ndarray, batch: Batch) -> list[Array]:
 
 
 def _on_cpu(rows: Rows, feature_map: FeatureMap, scales: np.ndarray, progress: bool) -> Sums:
-    # Taking turns pays where the product is most of the work, and keeps other threads busy.
-    features = partial(_in_turn, feature_map) if feature_map.num_features >= 128 else feature_map
     size = cpu_batch_size(feature_map)
     # Each hand-over between threads costs time, so on a long table a task is several batches.
     task_size = size * int(np.clip((rows.num_rows or 0) // (50 * size), 1, 8))
-    return Sums(*rows.sum(partial(_block_sums, features, scales, size), task_size, progress))
+    return Sums(*rows.sum(partial(_block_sums, feature_map, scales, size), task_size, progress))

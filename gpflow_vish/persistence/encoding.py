@@ -13,11 +13,12 @@ import numpy as np
 import tensorflow as tf
 
 from gpflow_vish.persistence.archive import FileFormatError
+from gpflow_vish.persistence.fit_kinds import FIT_KINDS
 from gpflow_vish.persistence.kinds import Kind
 from gpflow_vish.persistence.own_kinds import ESTIMATORS, OWN_KINDS, estimator_kind
 from gpflow_vish.persistence.stock_kinds import LINKS, STOCK_KINDS
 
-_KINDS = STOCK_KINDS | OWN_KINDS
+_KINDS = STOCK_KINDS | OWN_KINDS | FIT_KINDS
 _NAMES = {kind.cls: name for name, kind in _KINDS.items()}
 
 
@@ -44,7 +45,7 @@ class Encoder:
                 return value
             case list():
                 return [self.encode(item, f"{place}[{i}]") for i, item in enumerate(value)]
-            case tuple():
+            case tuple() if type(value) not in _NAMES:
                 return {"tuple": self.encode(list(value), place)}
             case slice():
                 return {"slice": self.encode([value.start, value.stop, value.step], place)}

@@ -8,7 +8,8 @@ import numpy as np
 from gpflow_vish import kernels
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.likelihoods import Logistic, Softmax
-from gpflow_vish.models import CollapsedGPR, ExactGPR, HarmonicNoise, Sums
+from gpflow_vish.models import CollapsedGPR, ExactGPR, FullScaleGPR, HarmonicNoise, Sums
+from gpflow_vish.persistence.fit_kinds import migrate_estimator
 from gpflow_vish.persistence.kinds import Fields, Kind, kind, named
 from gpflow_vish.projections import Projection
 
@@ -44,6 +45,24 @@ def _build_collapsed(fields: Fields) -> CollapsedGPR:
     return model
 
 
+def _describe_full_scale(model: FullScaleGPR) -> Fields:
+    names = "data kernel remainder num_neighbors inducing_variable mean_function likelihood noise"
+    return {name: getattr(model, name) for name in f"{names} fixed_sums neighbor_rates".split()}
+
+
+def _build_full_scale(fields: Fields) -> FullScaleGPR:
+    *data, known_noise = fields["data"]
+    parts = (fields[name] for name in ("kernel", "remainder", "num_neighbors", "inducing_variable"))
+    model = FullScaleGPR(
+        data, *parts, mean_function=fields["mean_function"], known_noise=known_noise
+    )
+    model.likelihood = fields["likelihood"]
+    model.site_noise = None if fields["noise"] is model.likelihood else fields["noise"]
+    model.set_sums(fields["fixed_sums"])
+    model.update_neighbors(fields["neighbor_rates"])
+    return model
+
+
 def _describe_features(features: SphericalHarmonicFeatures) -> Fields:
     return {"indices": features.harmonics.indices}
 
@@ -58,6 +77,7 @@ def _build_features(fields: Fields) -> SphericalHarmonicFeatures:
 OWN_KINDS = named(
     "vish",
     Kind(CollapsedGPR, _describe_collapsed, _build_collapsed),
+    Kind(FullScaleGPR, _describe_full_scale, _build_full_scale),
     Kind(SphericalHarmonicFeatures, _describe_features, _build_features),
     kind(ExactGPR, "data kernel likelihood"),
     kind(Logistic),
@@ -85,4 +105,4 @@ ESTIMATORS = {"vish.VISHClassifier", "vish.VISHRegressor"}
 def estimator_kind(name: str) -> Kind:
     """This imports scikit-learn, so it waits until an estimator is met."""
     cls = getattr(import_module("gpflow_vish.estimators"), name.removeprefix("vish."))
-    return Kind(cls, cls.get_state, cls.from_state)
+    return Kind(cls, cls.get_state, lambda state: cls.from_state(migrate_estimator(state)))

@@ -114,6 +114,17 @@ _KERNELS = named(
     kind(kernels.SeparateIndependent, "kernels", "active_dims"),
     kind(kernels.SharedIndependent, "kernel output_dim", "active_dims"),
     kind(kernels.Sum, "kernels", "active_dims"),
+    *(
+        kind(cls, "active_dims", "variance lengthscales")
+        for cls in (
+            kernels.Exponential,
+            kernels.Matern12,
+            kernels.Matern32,
+            kernels.Matern52,
+            kernels.SquaredExponential,
+        )
+    ),
+    kind(kernels.RationalQuadratic, "active_dims", "variance lengthscales alpha"),
     kind(kernels.White, "active_dims", "variance"),
 )
 

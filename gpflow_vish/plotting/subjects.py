@@ -113,6 +113,10 @@ class Subject:
         """The columns of X on which a term of the kernel depends."""
         return list(term.sphere_of(width).columns)
 
+    def remainder_columns(self, width: int) -> list[int]:
+        """The same for a `FullScaleGPR`'s remainder."""
+        return list(range(width))
+
     def term_names(self) -> list[str]:
         return [name_of(term, self.names) for term in zonal_terms(self.model.kernel)]
 
@@ -156,14 +160,21 @@ class EstimatorSubject(Subject):
         return super().units() * self._fitted.targets.spread
 
     def term_columns(self, term: ZonalKernel, width: int) -> list[int]:
+        return self._sources(super().term_columns(term, self._fitted.inputs.width), width)
+
+    def remainder_columns(self, width: int) -> list[int]:
+        return self._sources(np.flatnonzero(self.model.neighbor_rates).tolist() or [0], width)
+
+    def _sources(self, dims: list[int], width: int) -> list[int]:
         sources = self._fitted.inputs.sources(width)
-        dims = super().term_columns(term, len(sources))
         return sorted({column for dim in dims for column in sources[dim]})
 
     def term_names(self) -> list[str]:
         if not isinstance(self.model.kernel, Pruned):
             return ["all inputs"]
-        return term_names(self._fitted, list(map(self.name, range(self._estimator.n_features_in_))))
+        return term_names(
+            self._fitted.result, list(map(self.name, range(self._estimator.n_features_in_)))
+        )
 
     def _checked(self, X: np.ndarray) -> np.ndarray:
         width = self._estimator.n_features_in_

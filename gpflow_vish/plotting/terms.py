@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from gpflow_vish.checks import check_integer
 from gpflow_vish.inference import HarmonicPosterior
 from gpflow_vish.kernels.expansion import zonal_terms
+from gpflow_vish.models import FullScaleGPR
 from gpflow_vish.plotting.canvas import Z_95, signed_colours, some_rows
 from gpflow_vish.plotting.subjects import Subject, as_subject, pick
 
@@ -31,9 +32,10 @@ def plot_terms(
     What each term of a sum adds to f at the rows of X, centred, the most varied term first.
 
     A term of one column is a curve with its 95% interval, and one of two is shown by colour. A
-    larger term is drawn against the column that explains most of it.
+    larger term is drawn against the column that explains most of it. A remainder is one more
+    term, with the interval of the whole of f.
 
-    :param model: a `CollapsedGPR`, an SVGP with harmonic features, or an estimator with features.
+    :param model: an estimator, or a GPflow model with harmonic features.
     :param max_terms: how many terms to show, on new axes.
     :param output: which latent function to show, if there are several.
     :param axes: one for each term to show.
@@ -54,12 +56,11 @@ def plot_terms(
 
 def _effects(subject: Subject, X: np.ndarray, output: int) -> list[_Effect]:
     model = subject.model
-    posterior = model.posterior() if hasattr(model, "posterior") else None
+    posterior = getattr(model, "harmonic_posterior", getattr(model, "posterior", lambda: None))()
     if not isinstance(posterior, HarmonicPosterior):
         raise ValueError(
-            "Terms need a CollapsedGPR or an SVGP with harmonic features, not this "
-            f"{type(model).__name__}. An estimator has features if num_features is below the "
-            "number of rows."
+            "Terms need a CollapsedGPR, a FullScaleGPR or an SVGP with harmonic features, not this "
+            f"{type(model).__name__}."
         )
     terms, names = zonal_terms(model.kernel), subject.term_names()
     expansion = model.inducing_variable.expansion(model.kernel)
@@ -77,6 +78,17 @@ def _effects(subject: Subject, X: np.ndarray, output: int) -> list[_Effect]:
         columns = subject.term_columns(term, X.shape[1])
         effects.append(
             _Effect(name, columns, unit * q_mu[own] @ centred, unit * abs(variance) ** 0.5)
+        )
+    if isinstance(model, FullScaleGPR) and model.num_neighbors:
+        mean, variance = (pick(moment.numpy(), output) for moment in model.predict_f(scaled))
+        rest = (
+            mean
+            - q_mu @ features
+            - pick(np.asarray(model.mean_function(scaled)) + 0 * posterior.q_mu[:1].numpy(), output)
+        )
+        columns = subject.remainder_columns(X.shape[1])
+        effects.append(
+            _Effect("remainder", columns, unit * (rest - rest.mean()), unit * variance**0.5)
         )
     return effects
 

@@ -1,11 +1,8 @@
 """Functions that tune models, and that choose them from the data."""
 
-from gpflow_vish.automatic.classification import fit_classification
-from gpflow_vish.automatic.counts import fit_counts
-from gpflow_vish.automatic.regression import fit_regression
 from gpflow_vish.automatic.result import Fitted
-from gpflow_vish.automatic.updates import add_rows
-from gpflow_vish.models.natural import fit_natural
+from gpflow_vish.training.automatic import add_rows, fit_classification, fit_counts, fit_regression
+from gpflow_vish.training.natural import fit_natural
 from gpflow_vish.training.selection import fit_noise, select_harmonics
 from gpflow_vish.training.tuning import fit
 

@@ -55,6 +55,5 @@ def fit_noise(
     check_integer("num_features", num_features, 1)
     X, Y, weights = as_rows((X, residuals)).sample(200_000, np.random.default_rng(seed))
     squares = Batch(X, Y**2, weights)
-    train, held_out = squares.rows(slice(len(X) // 5, None)), squares.rows(slice(len(X) // 5))
-    noise = search_noise(train, held_out, num_features, Layout(X.shape[1]))
+    noise = search_noise(squares, num_features, Layout(X.shape[1]))
     return noise and noise.as_function(float(np.mean(squares.Y / noise.profile(X))))

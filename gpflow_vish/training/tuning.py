@@ -1,7 +1,9 @@
 """Hyperparameters by L-BFGS on the bound."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 import gpflow
 import numpy as np
@@ -13,9 +15,11 @@ from gpflow_vish.checks import check_integer
 from gpflow_vish.data import Batch
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.kernels import Pruned
-from gpflow_vish.models import CollapsedGPR, Sums
+from gpflow_vish.models import CollapsedGPR, FullScaleGPR, Sums
 from gpflow_vish.models.summary import undone_on_error
 from gpflow_vish.progress import progress_bar
+
+Model = TypeVar("Model", CollapsedGPR, FullScaleGPR)
 
 
 class _Pilot(CollapsedGPR):
@@ -32,18 +36,21 @@ class _Pilot(CollapsedGPR):
 
 
 def fit(
-    model: CollapsedGPR,
+    model: Model,
     *,
     sample_size: int = 40_000,
     max_steps: int = 20,
     seed: int | np.random.Generator = 0,
     progress: bool = True,
-) -> CollapsedGPR:
+) -> Model:
     """
     Train every parameter on a random sample, then the spectrum and the noise on all rows.
 
     The whole table is read once to sum it. Inputs and targets should be roughly standardised.
     If training is interrupted or the data is refused, the model stays as it was.
+
+    A `FullScaleGPR` trains in two rounds instead, each on `sample_size / num_neighbors` rows with
+    their neighbours among all the rows. It finds its neighbours again after each round.
 
     :param sample_size: the number of rows on which the projection is learned.
     :param max_steps: the most L-BFGS steps in each stage.
@@ -51,6 +58,9 @@ def fit(
     """
     check_integer("sample_size", sample_size, 1)
     check_integer("max_steps", max_steps, 1)
+    if isinstance(model, FullScaleGPR):
+        _fit_full_scale(model, sample_size, max_steps, np.random.default_rng(seed), progress)
+        return model
     per_row = [p for module in model.row_modules() for p in module.trainable_parameters]
     with undone_on_error(model.trainable_variables):
         if model.rows is not None and per_row:
@@ -63,6 +73,34 @@ def fit(
         with _frozen(per_row):
             _train(model, float(model.sums().count), max_steps, "Learning the spectrum", progress)
     return model
+
+
+def _fit_full_scale(
+    model: FullScaleGPR, sample_size: int, max_steps: int, rng: np.random.Generator, progress: bool
+) -> None:
+    N, rates = len(model.data[0]), model.neighbor_rates
+    size = N if model.num_neighbors >= N else -(-sample_size // max(model.num_neighbors, 1))
+
+    def loss(rows: np.ndarray) -> tf.Tensor:
+        return -model.log_marginal_likelihood(rows) - model.log_prior_density() * len(rows) / N
+
+    with undone_on_error(model.trainable_variables):
+        try:
+            for _ in range(2):
+                rows = rng.permutation(N)[:size]
+                _train(
+                    model,
+                    len(rows),
+                    max_steps,
+                    "Learning the kernels",
+                    progress,
+                    partial(loss, rows),
+                )
+                model.update_neighbors()
+        except BaseException:
+            model.update_neighbors(rates)
+            raise
+    model.set_sums(None)
 
 
 def _without_top_degree(model: CollapsedGPR) -> Pruned | None:
@@ -99,7 +137,12 @@ def _train_on_sample(
 
 
 def _train(
-    model: CollapsedGPR, num_rows: float, max_steps: int, description: str, progress: bool
+    model: gpflow.models.GPModel,
+    num_rows: float,
+    max_steps: int,
+    description: str,
+    progress: bool,
+    training_loss: Callable[[], tf.Tensor] | None = None,
 ) -> None:
     """
     L-BFGS, eagerly: the work is in large products, so tracing would not pay for itself.
@@ -126,7 +169,7 @@ def _train(
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         factors = assign(point)
         with tf.GradientTape() as tape:
-            value = model.training_loss() / max(num_rows, 1)
+            value = (training_loss or model.training_loss)() / max(num_rows, 1)
         gradients = tape.gradient(value, variables, unconnected_gradients="zero")
         return float(value), factors * _flatten(gradients)
 

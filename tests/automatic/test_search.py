@@ -7,11 +7,9 @@ import gpflow
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
 import gpflow_vish as vish
-from gpflow_vish.automatic.search import exact
 from gpflow_vish.automatic.search.candidates import cheapest, new_group
 from gpflow_vish.automatic.search.groups import (
     as_kernel,
@@ -22,7 +20,6 @@ from gpflow_vish.automatic.search.groups import (
 from gpflow_vish.automatic.search.selection import select
 from gpflow_vish.automatic.search.spectrum import condition, tune
 from gpflow_vish.data import ArrayRows
-from gpflow_vish.data.batch import as_batch
 from gpflow_vish.models.sums import accumulate
 from tests.estimators.tables import table
 
@@ -74,21 +71,6 @@ def test_tuning_reaches_a_peak_of_the_marginal_likelihood():
         assert peak > max(evidence(groups, factor * noise), evidence(scaled, noise))
 
 
-def test_the_exact_loss_and_its_gradient():
-    rows = as_batch(X[:40], np.column_stack([Y, X[:, 0]])[:40], np.linspace(0.5, 2, 40))
-    logs = np.log([1.3, 0.2, 0.7, 0.5, 1.1, 0.3])
-    loss, gradient = exact._loss(logs, [rows])
-    assert_allclose(gradient, approx_fprime(logs, lambda v: exact._loss(v, [rows])[0]), atol=1e-5)
-
-    rates = np.exp(logs[3:])
-    kernel = vish.kernels.ChordalMatern32(3, variance=1.3, lengthscales=0.7, weights=0.7 * rates)
-    density = multivariate_normal(cov=kernel(rows.X) + np.diag(0.2 / rows.weights[:, 0]))
-    expected = density.logpdf(rows.Y.T).sum()
-    assert loss * 80 - rates.sum() + 40 * np.log(2 * np.pi) == pytest.approx(-expected)
-    model = vish.models.ExactGPR(rows, kernel, gpflow.likelihoods.Gaussian(0.2))
-    assert model.maximum_log_likelihood_objective().numpy() == pytest.approx(expected)
-
-
 @pytest.mark.parametrize("prune", [False, True])
 def test_selected_harmonics_beat_whole_degrees_of_the_same_count(prune):
     data = X, np.sin(4 * X[:, :1])
@@ -115,12 +97,3 @@ def test_a_noise_model_is_found_only_where_there_is_one():
     noise = vish.training.fit_noise(X, residuals * np.exp(X[:, 0] / 2), num_features=40)
     assert np.std(np.log(noise(X)[:, 0]) - X[:, 0]) < 0.15
     assert np.mean(np.log(noise(X)[:, 0]) - X[:, 0]) == pytest.approx(0, abs=0.1)
-
-
-def test_blocks_of_neighbours_recover_the_hyperparameters_of_a_draw():
-    rng = np.random.default_rng(0)
-    points = vish.sphere.project(rng.normal(size=(1600, 3))).numpy()
-    kernel = gpflow.kernels.Matern32(lengthscales=0.2)(points).numpy()
-    y = np.linalg.cholesky(kernel + 0.02 * np.eye(1600)) @ rng.normal(size=1600)
-    fit = exact.tune_exact(as_batch(points, y), on_sphere=True)
-    assert_allclose([fit.noise, fit.kernel.lengthscale], [0.02, 0.2], rtol=0.3)

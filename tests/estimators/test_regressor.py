@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpflow_vish.estimators import VISHRegressor
-from gpflow_vish.models import CollapsedGPR, ExactGPR
+from gpflow_vish.models import CollapsedGPR, FullScaleGPR
 from tests.estimators.tables import coverage, rmse, smooth, table
 
 X_TEST, Y_TEST = table(3000, seed=1)
@@ -14,8 +14,8 @@ SIZES = {"exact": (250, None), "features": (4000, 120)}
 @pytest.fixture(scope="module", params=SIZES)
 def fitted(request):
     num_rows, num_features = SIZES[request.param]
-    estimator = VISHRegressor(num_features).fit(*table(num_rows))
-    assert isinstance(estimator.model_, ExactGPR if num_features is None else CollapsedGPR)
+    estimator = VISHRegressor(num_features, num_neighbors=num_features and 0).fit(*table(num_rows))
+    assert isinstance(estimator.model_, FullScaleGPR if num_features is None else CollapsedGPR)
     return estimator
 
 
@@ -75,8 +75,12 @@ def test_a_seed_fixes_the_result_whatever_the_default_float():
 
 @pytest.mark.parametrize("num_features", [1, 7, 45])
 def test_num_features_is_a_ceiling(num_features):
-    model = VISHRegressor(num_features).fit(*table(1000)).model_
-    assert 0.7 * num_features <= model.inducing_variable.num_inducing <= num_features
+    models = (
+        VISHRegressor(num_features, num_neighbors=k).fit(*table(1000)).model_ for k in (0, None)
+    )
+    alone, beside = (model.inducing_variable.num_inducing for model in models)
+    assert 0.7 * num_features <= alone <= num_features
+    assert beside <= num_features
 
 
 def test_noise_follows_the_inputs_where_the_data_say_so():
@@ -139,13 +143,21 @@ def test_skewed_columns_with_gross_outliers():
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_gross_outliers_in_the_target_are_left_out_and_reported(size):
-    X, y = table(SIZES[size][0])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_student_t_resists_gross_outliers_in_the_target(size, seed):
+    X, y = table(SIZES[size][0], seed=seed + 2)
     y[::40] = 9999
-    with pytest.warns(UserWarning, match="gross outliers are left out"):
-        estimator = VISHRegressor(SIZES[size][1]).fit(X, y)
-    assert rmse(estimator.predict(X_TEST), smooth(X_TEST)) < 0.15
-    assert "gross outliers" in estimator.summary()
+    estimator = VISHRegressor(SIZES[size][1], likelihood="student_t", random_state=seed).fit(X, y)
+    assert rmse(estimator.predict(X_TEST), smooth(X_TEST)) < (0.15 if size == "exact" else 0.05)
+    assert 0.92 < coverage(estimator, X_TEST, Y_TEST) < 0.995
+
+
+def test_a_gaussian_keeps_gross_outliers_and_names_them():
+    X, y = table(4000)
+    y[70::200] = 9999
+    with pytest.warns(UserWarning, match=r"20 rows .* 9999.*row 70\b.*student_t"):
+        estimator = VISHRegressor(40).fit(X, y)
+    assert estimator.predict(X_TEST).mean() == pytest.approx(y.mean(), rel=0.1)
 
 
 def test_extremes_that_the_inputs_explain_are_kept():

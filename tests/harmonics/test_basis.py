@@ -102,13 +102,3 @@ def test_a_point_off_the_sphere_is_named(row):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
-
-
-@pytest.mark.parametrize(("ambient_dim", "degree"), [(2, 300), (3, 60), (9, 3), (4, 0)])
-def test_few_points_equal_many(ambient_dim, degree):
-    """Few points take a banded solve in place of the loop over degrees."""
-    recurrence = Recurrence([SphericalHarmonics(ambient_dim, degree).indices])
-    points = np.random.default_rng(0).normal(size=(ambient_dim, 400))
-    points, amplitudes = points / np.linalg.norm(points, axis=0), np.linspace([1], [2], 400).T
-    expected = recurrence(points, amplitudes)[:, :2]
-    np.testing.assert_allclose(recurrence(points[:, :2], amplitudes[:, :2]), expected, atol=1e-9)

@@ -31,6 +31,12 @@ ESTIMATORS = {
     "contrasts": lambda: VISHRegressor(30).fit(
         X.assign(lon=X["lat"] + X["lon"] / 50), np.column_stack([Y, F + Y / 100])
     ),
+    "neighbours": lambda: VISHRegressor(12, num_neighbors=8).fit(X[:300], Y[:300]),
+    "robust": lambda: VISHRegressor(12, likelihood="student_t").fit(X[:60], Y[:60]),
+    "classes_with_neighbours": lambda: VISHClassifier(12, num_neighbors=8).fit(
+        X[:200], np.digitize(Y[:200], [0, 1])
+    ),
+    "harmonics_alone": lambda: VISHRegressor(20, num_neighbors=0).fit(X, Y),
     "counts": lambda: VISHRegressor(12, likelihood="poisson").fit(X, np.round(np.exp(Y))),
     "binary": lambda: VISHClassifier(12).fit(X, Y > 0.5),
     "classes": lambda: VISHClassifier(12).fit(

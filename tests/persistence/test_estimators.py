@@ -36,6 +36,19 @@ def test_a_saved_file_goes_on_fitting():
     assert estimator.partial_fit(X[:50], Y[:50]).model_.sums().count == len(X) + 50
 
 
+@pytest.mark.parametrize("name", ["exact", "contrasts"])
+def test_a_migrated_fit_saves_again_and_takes_more_rows(name, tmp_path):
+    estimator = vish.load(next(path for path in SAVED if path.stem == name))
+    vish.save(estimator, tmp_path / "again.vish")
+    again = vish.load(tmp_path / "again.vish")
+    assert_allclose(outputs(again), outputs(estimator), atol=1e-12)
+    assert again.summary() == estimator.summary()
+    rows = X[:200].assign(lon=X["lat"] + X["lon"] / 50) if name == "contrasts" else X[:200]
+    before = again.predict(rows).mean(axis=0)
+    after = again.partial_fit(rows, np.column_stack([Y, Y])[:200] + 2).predict(rows).mean(axis=0)
+    assert np.all(after > before + 0.05)
+
+
 def test_an_estimator_with_a_random_state_object_is_saved(tmp_path):
     estimator = VISHRegressor(random_state=np.random.RandomState(0)).fit(X[:20], Y[:20])
     vish.save(estimator, tmp_path / "estimator.vish")

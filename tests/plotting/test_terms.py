@@ -66,6 +66,8 @@ def test_a_coded_category_is_drawn_against_its_own_column():
     assert np.corrcoef(ax.lines[0].get_ydata(), effects)[0, 1] > 0.7
 
 
-def test_an_exact_fit_has_no_terms():
-    with pytest.raises(ValueError, match="num_features"):
-        plotting.plot_terms(VISHRegressor().fit(X[:20], Y[:20]), X)
+def test_a_small_fit_shows_its_remainder():
+    x = np.linspace(0, 1, 40)[:, None]
+    panels = plotting.plot_terms(VISHRegressor().fit(x, np.cos(4 * np.pi * x[:, 0])), x)
+    assert [ax.get_title() for ax in panels] == ["remainder", "linear"]
+    assert_allclose(panels[0].lines[0].get_ydata(), np.cos(4 * np.pi * x[:, 0]), atol=0.1)

@@ -4,16 +4,18 @@ import numpy as np
 
 from gpflow_vish.automatic.search.candidates import MAX_COLUMN_DEGREE, new_group
 from gpflow_vish.automatic.search.groups import Group, Layout, feature_map
-from gpflow_vish.automatic.search.growth import Search, schedule
-from gpflow_vish.automatic.search.objectives import LeastSquares
+from gpflow_vish.automatic.search.growth import Growth, schedule
 from gpflow_vish.automatic.search.relevance import relevance
-from gpflow_vish.automatic.search.spectrum import condition, tune
+from gpflow_vish.automatic.search.spectrum import Fit, condition, tune
+from gpflow_vish.automatic.settings import MIN_NOISE
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Predictor
+from gpflow_vish.models.differences import Regression
 from gpflow_vish.models.sums import accumulate
 
 _MAX_DIRECTIONS = 16
 _PILOT_FEATURES = 300
+_NOISE_LIMITS = (MIN_NOISE, np.inf)
 
 
 def find_directions(rows: Batch) -> np.ndarray:
@@ -53,9 +55,10 @@ def _candidates(rows: Batch) -> np.ndarray:
     identity = np.eye(rows.X.shape[1])
     if len(identity) <= _MAX_DIRECTIONS:
         return identity
-    search = Search(LeastSquares(), rows, rows.rows(slice(0)), Layout(len(identity)))
-    search.run(schedule(150), 150)
-    fit, X = search.best(), rows.X[:256]
+    growth, X = Growth(rows.X, Layout(len(identity))), rows.X[:256]
+    fit = Fit.zero(rows.Y.shape[1])
+    for size in schedule(150):
+        fit = growth.round([Regression.weighted(rows)], fit, size, _NOISE_LIMITS)
     shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)
     ranked = np.argsort(-shares)[: _MAX_DIRECTIONS - 1]
     ranked = ranked[shares[ranked] > 10 * fit.noise / rows.num_rows]
@@ -71,7 +74,7 @@ def _normalised(stretch: np.ndarray, X: np.ndarray) -> np.ndarray:
 def _pilot(rows: Batch) -> Predictor:
     groups = [direction_group(rows.X, 0, min(_PILOT_FEATURES, rows.num_rows))]
     sums = [accumulate(ArrayRows(*rows), *feature_map(groups))]
-    groups, noise = tune(groups, sums, 0.5, LeastSquares.noise_limits, steps=3)
+    groups, noise = tune(groups, sums, 0.5, _NOISE_LIMITS, steps=3)
     return condition(groups, sums, noise)
 
 

@@ -35,6 +35,13 @@ class Group:
     def inputs(self) -> str:
         return "sphere" if self.weight is None else "euclidean"
 
+    @property
+    def variance(self) -> float:
+        """The prior variance of the whole degrees up to the highest in use."""
+        log_spectrum = self.extended_spectrum()
+        counts = log_multiplicities(self.indices.shape[1], len(log_spectrum) - 1)
+        return np.exp(log_spectrum + counts).sum()
+
     def extended_spectrum(self) -> np.ndarray:
         """The log eigenvalues up to the highest degree in use, continued as a falling power law."""
         known = log_degrees(len(self.log_spectrum))
@@ -62,9 +69,9 @@ def power_law(variance: float, exponent: float) -> np.ndarray:
     return np.log(variance) - exponent * (log_degrees(3) - np.log(3))
 
 
-def linear_group(num_columns: int) -> Group:
+def linear_group(num_columns: int, most: int | None = None) -> Group:
     """Degree 1, with the radius carried back: a constant, and then each column itself."""
-    indices = np.eye(num_columns + 1, dtype=int)
+    indices = np.eye(num_columns + 1, dtype=int)[:most]
     return Group(tuple(range(num_columns)), 1.0, indices, np.zeros(3), is_linear=True)
 
 
@@ -88,12 +95,10 @@ def as_kernel(groups: Sequence[Group]) -> Pruned:
     """The kernel whose features and eigenvalues are those of the groups."""
     terms = []
     for group in groups:
-        log_spectrum = group.extended_spectrum()
-        counts = log_multiplicities(group.indices.shape[1], len(log_spectrum) - 1)
         term = FreeSpectrum(
             len(group.columns),
-            spectrum=np.exp(log_spectrum),
-            variance=np.exp(log_spectrum + counts).sum(),
+            spectrum=np.exp(group.extended_spectrum()),
+            variance=group.variance,
             inputs=group.inputs,
             weights=group.weight or 1.0,
             radial_power=int(group.is_linear),

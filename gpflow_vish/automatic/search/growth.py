@@ -1,4 +1,4 @@
-"""The search itself: offer harmonics and groups, keep the best, tune, and repeat with more room."""
+"""One round of the search: offer harmonics and groups, tune their spectra, and keep the best."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,14 +14,19 @@ from gpflow_vish.automatic.search.groups import (
     prior_variances,
     split_by_group,
 )
-from gpflow_vish.automatic.search.objectives import Objective
 from gpflow_vish.automatic.search.proposals import Proposer
 from gpflow_vish.automatic.search.selection import select
-from gpflow_vish.automatic.search.spectrum import Fit, by_target, condition, revive, tune
-from gpflow_vish.data import ArrayRows, Batch
+from gpflow_vish.automatic.search.spectrum import (
+    Fit,
+    NoiseLimits,
+    by_target,
+    condition,
+    revive,
+    tune,
+)
 from gpflow_vish.models import Sums
-from gpflow_vish.models.sums import accumulate
-from gpflow_vish.progress import progress_bar
+from gpflow_vish.models.differences import Regression
+from gpflow_vish.parallel import blas_for
 
 _GROWTH = 1.6
 _MIN_GROUP_GAIN = 10.0
@@ -36,64 +41,37 @@ def schedule(num_features: int, min_rounds: int = 3) -> list[int]:
     return np.maximum(sizes, min(num_features, 20)).astype(int).tolist()
 
 
-class Search:
+class Growth:
     """
     A sum of groups that grows a round at a time.
 
-    :param rows: training rows in random order. Early rounds read only the first of them.
-    :param held_out: rows that only judge each round.
+    :param min_gain: what a feature must add, in half nats. Chance alone would add 1.
     """
 
-    def __init__(self, objective: Objective, rows: Batch, held_out: Batch, layout: Layout) -> None:
-        self.objective, self.rows, self.held_out = objective, rows, held_out
-        self._limits = degree_limits(rows.X)
+    def __init__(self, X: np.ndarray, layout: Layout, min_gain: float = 1.1) -> None:
+        self._min_gain = min_gain
+        self._limits = degree_limits(X)
         self._propose = Proposer(self._limits, layout)
         self._seeds = [linear_group(layout.num_ordinary), *layout.seeds]
-        self._fits: list[Fit] = []
 
-    @property
-    def latest(self) -> Fit | None:
-        return self._fits[-1] if self._fits else None
-
-    def best(self) -> Fit:
-        """The latest fit that the held-out rows do not show to be worse than another."""
-        if self.held_out.num_rows < 2:
-            return self._fits[-1]
-        losses = np.array([self.objective.losses(self.held_out, f.predictor) for f in self._fits])
-        excess = losses - losses[np.argmin(losses.mean(axis=1))]
-        is_good = excess.mean(axis=1) <= standard_error(excess)
-        return self._fits[np.flatnonzero(is_good)[-1]]
-
-    def run(self, sizes: Sequence[int], final_size: int, progress: bool = False) -> None:
-        """One round for each of `sizes`, on all the rows once that reaches `final_size`."""
-        with progress_bar("Choosing features", len(sizes), "rounds", progress) as bar:
-            for size in sizes:
-                num_rows = max(20_000, int(self.rows.num_rows * np.sqrt(size / final_size)))
-                self._fits.append(self._round(self.rows.rows(slice(num_rows)), size))
-                bar.update()
-
-    def _round(self, rows: Batch, size: int) -> Fit:
-        fit, objective, limits = self.latest, self.objective, self.objective.noise_limits
-        problems = objective.linearise(rows, fit and fit.predictor)
-        levels = objective.target_levels(rows, fit.predictor) if fit else np.ones(1)
-        groups = self._offer(_residual(problems, fit, levels), size)
-        features = feature_map(groups)
-        sums = [accumulate(ArrayRows(*problem), *features) for problem in problems]
-        sums = [part for whole in sums for part in by_target(whole, levels)]
-
-        noise = fit.noise if fit else float(np.clip(1, *limits))
+    def round(
+        self, problems: Sequence[Regression], last: Fit, size: int, limits: NoiseLimits
+    ) -> Fit:
+        """A fit with at most `size` features, for problems that share their rows."""
+        groups = self._offer(last.groups, _residual(problems, last), size)
+        features, levels = feature_map(groups), last.target_levels
+        sums = [part for p in problems for part in by_target(p.sums(*features), levels)]
         # Spectra are tuned before the selection. After it, chance fits would inflate them.
-        groups = revive(groups, sums, noise)
-        groups, noise = tune(groups, sums, noise, limits, objective.tuning_steps)
-        gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, objective.min_gain)
-        groups, kept = _keep(groups, gains - objective.min_gain)
+        groups = revive(groups, sums, last.noise)
+        groups, noise = tune(groups, sums, last.noise, limits, steps=2)
+        with blas_for(len(sums[0].gram)):
+            gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, self._min_gain)
+        groups, kept = _keep(groups, gains - self._min_gain)
         predictor = condition(groups, [_subset(problem, kept) for problem in sums], noise)
         return Fit(groups, noise, predictor, levels)
 
-    def _offer(self, residual: Batch, size: int) -> list[Group]:
-        groups = {_key(g): g for g in self._seeds} | {
-            _key(g): g for g in (self.latest.groups if self.latest else [])
-        }
+    def _offer(self, in_use: Sequence[Group], residual: Regression, size: int) -> list[Group]:
+        groups = {_key(group): group for group in (*self._seeds, *in_use)}
         new = self._propose(
             list(groups.values()), residual, int(np.clip(size // 3, 30, 80)), max(size // 2, 100)
         )
@@ -120,15 +98,16 @@ def _key(group: Group) -> tuple:
     return group.columns, group.is_linear, group.inputs
 
 
-def _residual(problems: Sequence[Batch], fit: Fit | None, levels: np.ndarray) -> Batch:
-    """What is left to explain, as one regression problem on the last third of the rows."""
-    rows = slice(-max(problems[0].num_rows // 3, 8000), None)
-    X = problems[0].X[rows]
-    Y = np.hstack([problem.Y[rows] for problem in problems])
-    weights = np.hstack([problem.weights[rows] for problem in problems])
-    shared = weights.mean(axis=1, keepdims=True)
-    mean = fit.predictor(X, with_variance=False)[0] if fit else Y.mean(axis=0)
-    return Batch(X, (Y - mean) * weights / shared / np.sqrt(levels), shared)
+def _residual(problems: Sequence[Regression], fit: Fit) -> Regression:
+    """What is left to explain, as one problem with average weights, on the last of the rows."""
+    rows = slice(-max(problems[0].num_rows // 5, 5000), None)
+    columns = [slice(i, i + 1) for i in range(len(problems))] if problems[1:] else [slice(None)]
+    left = [p.rows(rows).less(fit.predictor, c) for p, c in zip(problems, columns, strict=True)]
+    factors = np.hstack([problem.differences.factors for problem in left])
+    shared = np.sqrt(np.mean(factors**2, axis=1, keepdims=True))
+    weights = sum(p.differences.weights * p.differences.factors for p in left) / len(left) / shared
+    Y = np.hstack([problem.Y for problem in left]) * factors / shared / np.sqrt(fit.target_levels)
+    return Regression(left[0].differences._replace(factors=shared, weights=weights), Y)
 
 
 def _subset(sums: Sums, kept: np.ndarray) -> Sums:

@@ -1,15 +1,15 @@
-"""How the noise varies with the inputs."""
+"""How a variance changes with the inputs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gpflow_vish.automatic.search.groups import Group, Layout, as_kernel, prior_variances
-from gpflow_vish.automatic.search.growth import Search, schedule, standard_error
-from gpflow_vish.automatic.search.objectives import LogVariance
+from gpflow_vish.automatic.search.growth import Growth, schedule, standard_error
 from gpflow_vish.automatic.search.spectrum import Fit
 from gpflow_vish.data import Batch
 from gpflow_vish.models import HarmonicNoise
+from gpflow_vish.models.differences import Regression
 from gpflow_vish.models.noise import NoiseProfile
 
 
@@ -23,45 +23,50 @@ class NoiseFit(NamedTuple):
         return HarmonicNoise(as_kernel(self.groups), coefficients, self.profile.limits, level)
 
 
-def search_noise(
-    squares: Batch, held_out: Batch, num_features: int, layout: Layout
-) -> NoiseFit | None:
-    """A profile for rows whose targets are squared residuals, if held-out rows confirm it."""
-    level = squares.Y.mean(axis=0) + 1e-300
-    if held_out.num_rows < 30 or level.max() < 1e-12:
+def search_noise(squares: Batch, num_features: int, layout: Layout) -> NoiseFit | None:
+    """
+    A profile for rows, in random order, whose targets are squared errors.
+
+    Each round is a step of Fisher scoring for the log variance. A quarter of the rows only judge,
+    and must prefer the profile to a constant by two standard errors.
+    """
+    level, split = squares.Y.mean(axis=0) + 1e-300, squares.num_rows // 4
+    if split < 30 or level.max() < 1e-12:
         return None
-    squares, held_out = (
-        Batch(X, np.mean(Y / level, axis=1, keepdims=True), np.ones((len(X), 1)))
-        for X, Y, _ in (squares, held_out)
-    )
-    search = Search(LogVariance(), squares, held_out, layout)
-    sizes = schedule(num_features, min_rounds=4)
-    search.run(sizes[:2], num_features)
-    if _confidence(search.best(), squares, held_out) < 0:
-        return None
-    search.run(sizes[2:], num_features)
-    fit = search.best()
-    return (
-        NoiseFit(fit.groups, _profile(fit, squares))
-        if _confidence(fit, squares, held_out) > 2
-        else None
-    )
+    ratios = np.mean(squares.Y / level, axis=1, keepdims=True)
+    squares = Batch(squares.X, ratios, np.ones_like(ratios))
+    rows, held_out = squares.rows(slice(split, None)), squares.rows(slice(split))
+    growth, fit = Growth(rows.X, layout), Fit.zero(1)
+    best, best_gains = None, np.zeros(1)
+    for number, size in enumerate(schedule(num_features, min_rounds=4)):
+        log_variance = np.clip(fit.predictor(rows.X, with_variance=False)[0], -10, 10)
+        # The cap stops one wild error from throwing the step.
+        targets = log_variance + np.minimum(rows.Y * np.exp(-log_variance), 40) - 1
+        fit = growth.round(
+            [Regression.weighted(rows._replace(Y=targets))], fit, size, (1.0, np.inf)
+        )
+        profile = _profile(fit, rows)
+        gains = _gains(profile, held_out)
+        if gains.mean() > best_gains.mean():
+            best, best_gains = NoiseFit(fit.groups, profile), gains
+        elif number:
+            break
+    return best if best_gains.mean() > 2 * standard_error(best_gains) else None
 
 
 def _profile(fit: Fit, rows: Batch) -> NoiseProfile:
     """An underestimate costs far more than an overestimate, so the lower limit is the tighter."""
     (values,) = fit.predictor(rows.X[:20_000], with_variance=False)
-    return NoiseProfile(fit.predictor, np.clip(np.quantile(values, [0.02, 0.999]), -10, 10))
+    limits = np.clip(np.quantile(values, [0.02, 0.999]), -10, 10)
+    return NoiseProfile(fit.predictor.with_mean(fit.predictor.mean), limits)
 
 
-def _confidence(fit: Fit, rows: Batch, held_out: Batch) -> float:
-    """The z-score of the held-out gain in log density over a constant variance."""
-    ratios = _profile(fit, rows)(held_out.X)
-    scaled = held_out.Y / ratios
-    # Each side has its best level, and the cap keeps one wild residual from deciding.
+def _gains(profile: NoiseProfile, held_out: Batch) -> np.ndarray:
+    """Each row's gain [N] in log density over a constant variance."""
+    ratios = profile(held_out.X)
+    # Each side has its best level, and the cap keeps one wild error from deciding.
     constant, varying = (
         np.log(values.mean() + 1e-300) + np.minimum(values / (values.mean() + 1e-300), 10)
-        for values in (held_out.Y, scaled)
+        for values in (held_out.Y, held_out.Y / ratios)
     )
-    gains = (constant - varying - np.log(ratios))[:, 0]
-    return gains.mean() / (standard_error(gains) + 1e-12)
+    return (constant - varying - np.log(ratios))[:, 0]

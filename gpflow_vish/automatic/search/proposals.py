@@ -7,9 +7,7 @@ import numpy as np
 
 from gpflow_vish.automatic.search.candidates import coded_group, new_group
 from gpflow_vish.automatic.search.groups import Group, Layout, feature_map, prior_variances
-from gpflow_vish.data import Batch
-from gpflow_vish.data.rows import add_up
-from gpflow_vish.models.sums import weighted_products
+from gpflow_vish.models.differences import Regression
 from gpflow_vish.parallel import parallel_map
 
 _MAX_COLUMNS = 5
@@ -32,11 +30,10 @@ class Proposer:
         self._last_evidence: dict[tuple[int, ...], float] = {}
 
     def __call__(
-        self, groups: Sequence[Group], residual: Batch, size: int, budget: int
+        self, groups: Sequence[Group], residual: Regression, size: int, budget: int
     ) -> list[Group]:
         """The best new groups: at most `size` harmonics each, and about `budget` in all."""
         trials = self._trials(groups, residual)
-        residual = residual._replace(X=np.asfortranarray(residual.X))
         scored = list(parallel_map(lambda columns: self._score(columns, residual, size), trials))
         scored.sort(key=lambda pair: -pair[0])
         proposed: list[Group] = []
@@ -48,7 +45,7 @@ class Proposer:
                 proposed.append(group)
         return proposed
 
-    def _trials(self, groups: Sequence[Group], residual: Batch) -> list[tuple[int, ...]]:
+    def _trials(self, groups: Sequence[Group], residual: Regression) -> list[tuple[int, ...]]:
         if not self._last_evidence:
             return [(column,) for column in (*self._columns, *self._coded)]
         used = {g.columns for g in groups if not g.is_linear and {*g.columns} <= {*self._columns}}
@@ -71,24 +68,26 @@ class Proposer:
     def _ordered(self, columns: set[int]) -> tuple[int, ...]:
         return tuple(sorted(columns, key=lambda column: (-self._limits[column], column)))
 
-    def _interactions(self, residual: Batch) -> np.ndarray:
+    def _interactions(self, residual: Regression) -> np.ndarray:
         """Squared z-scores [D, D] of the residual against every product of two columns."""
         width = max(self._columns, default=0) + 1
-        X = np.tanh(residual.X[:, :width]) * (self._limits[:width] > 0)
-        pull = (residual.weights * residual.Y)[:, np.argmax(residual.Y.var(axis=0)), None]
+        X, factors, *_ = residual.differences
+        X = np.tanh(X[:, :width]) * (self._limits[:width] > 0)
+        pull = (factors * residual.Y)[:, np.argmax(residual.Y.var(axis=0)), None]
         scores = ((X * pull).T @ X) ** 2 / (((X * pull) ** 2).T @ X**2 + 1e-300)
         return scores - np.diag(scores.diagonal())
 
-    def _score(self, columns: tuple[int, ...], residual: Batch, size: int) -> tuple[float, Group]:
+    def _score(
+        self, columns: tuple[int, ...], residual: Regression, size: int
+    ) -> tuple[float, Group]:
         """The group's gain in log marginal likelihood, at its best prior variance."""
         if columns[0] in self._coded:
             group = coded_group(columns[0], self._limits)
         else:
             count = min(size, 8 + 10 * len(columns) ** 2)
             group = new_group(columns, self._limits, count, 1.5 / len(columns) ** 0.25)
-        features = feature_map([group])
-        products = (weighted_products(*features, *block) for block in residual.blocks(4096))
-        gram, cross, squares, _ = add_up(products)
+        features = residual.differences.features(*feature_map([group]))
+        gram, cross, squares = features @ features.T, features @ residual.Y, residual.Y**2
 
         stddevs = np.sqrt(prior_variances([group]) * residual.Y.size / max(np.sum(squares), 1e-12))
         strengths, directions = np.linalg.eigh(gram * stddevs * stddevs[:, None])

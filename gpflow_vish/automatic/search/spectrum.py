@@ -9,13 +9,13 @@ import numpy as np
 from gpflow_vish.automatic.search.groups import (
     Group,
     feature_map,
+    linear_group,
     log_degrees,
     prior_variances,
     split_by_group,
 )
 from gpflow_vish.models import Predictor, Sums
 from gpflow_vish.models.coefficients import natural_parameters, solve, unscale
-from gpflow_vish.parallel import share_of_cores
 
 LOG_EIGENVALUE_LIMITS = (-30, 4)
 
@@ -29,6 +29,12 @@ class Fit(NamedTuple):
     noise: float
     predictor: Predictor
     target_levels: np.ndarray  # Factors of the noise variance, [P] or [1].
+
+    @classmethod
+    def zero(cls, num_targets: int) -> "Fit":
+        """The fit from which a search starts."""
+        predictor = Predictor(*feature_map([linear_group(1)]), np.zeros((2, num_targets)))
+        return cls([], 1.0, predictor, np.ones(1))
 
 
 def by_target(sums: Sums, levels: np.ndarray) -> list[Sums]:
@@ -62,8 +68,7 @@ def tune(
             misfit += problem.squares.sum() - explained - noise * np.sum(mean**2)
             count += problem.count * mean.shape[1]
         parts = split_by_group(determined, groups), split_by_group(energy, groups)
-        with share_of_cores():  # BLAS threads only get in the way of such small systems.
-            groups = list(map(_smooth_spectrum, groups, *parts))
+        groups = list(map(_smooth_spectrum, groups, *parts))
         noise = float(np.clip(misfit / max(count - determined.sum(), 1), *limits))
     return list(groups), noise
 

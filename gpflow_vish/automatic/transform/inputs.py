@@ -1,13 +1,15 @@
 """The inputs as a model sees them."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gpflow_vish.arrays import column_squares
+from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.transform.contrasts import Contrasts
 from gpflow_vish.automatic.transform.warps import Warps
 from gpflow_vish.checks import is_unit
+from gpflow_vish.models import Predictor
 from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
 
 _MAX_LEVELS = 300
@@ -22,7 +24,8 @@ class InputScaler(NamedTuple):
     1. a location's unit vector or, if the locations cover only a region, its place on a local map;
     2. the ordinary columns, and then their contrasts, all warped and standardised;
     3. each column that may be a coded category, with its levels evenly spaced on a half circle;
-    4. linear combinations of 1 and 2, if `directions` has any.
+    4. linear combinations of 1 and 2, if `directions` has any;
+    5. a first prediction of the target from all of these, if there is a `guide`.
     """
 
     inputs: str
@@ -34,16 +37,20 @@ class InputScaler(NamedTuple):
     codes: dict[int, np.ndarray]  # The scaled levels of each column that has few.
     directions: np.ndarray  # [D', K]
     margin: float = np.inf  # Further outside `limits` than this, a column stops growing.
+    guide: Predictor | None = None
 
     @classmethod
-    def fit(cls, X: np.ndarray, inputs: str) -> Self:
+    def fit(cls, X: np.ndarray, settings: Settings) -> Self:
+        inputs = settings.inputs
         check_input_kind(inputs)
         width = _location_width(X, inputs)
         frame = _local_frame(_unit_vectors(X[:, :width], inputs)) if width else None
         vectors, ordinary = _split(X, inputs, width, frame)
-        contrasts = Contrasts.fit(ordinary)
+        contrasts = (
+            Contrasts.fit(ordinary) if settings.contrasts else Contrasts.none(ordinary.shape[1])
+        )
         ordinary = contrasts.append(ordinary)
-        warps = Warps.fit(ordinary)
+        warps = Warps.fit(ordinary, may_bend=settings.warps)
         scaled = np.hstack([vectors, warps(ordinary)])
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
         limits[:, : vectors.shape[1]] = [[-1], [1]]
@@ -57,12 +64,16 @@ class InputScaler(NamedTuple):
 
     @property
     def width(self) -> int:
-        return self.num_columns + len(self.codes) + self.directions.shape[1]
+        return self.num_columns + len(self.codes) + self.directions.shape[1] + bool(self.guide)
 
     @property
     def sphere_dim(self) -> int:
         """How many of them are a unit vector."""
         return self.num_columns - len(self.warps.centre)
+
+    @property
+    def is_only_a_sphere(self) -> bool:
+        return self.sphere_dim == self.num_columns
 
     @property
     def num_contrasts(self) -> int:
@@ -78,7 +89,7 @@ class InputScaler(NamedTuple):
             for parts in self.contrasts.main_columns()
         ]
         sources += [sources[column] for column in self.codes]
-        return sources + [list(range(width))] * self.directions.shape[1]
+        return sources + [list(range(width))] * (self.width - len(sources))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return self.with_excess(X)[0]
@@ -93,6 +104,8 @@ class InputScaler(NamedTuple):
         scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
         coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
         scaled = np.concatenate([scaled, *coded, (self.directions.T @ scaled.T).T], axis=1)
+        if self.guide is not None:
+            scaled = np.hstack([scaled, *self.guide(scaled, with_variance=False)])
         return scaled, column_squares(outside.T)[:, None]
 
     def is_new_level(self, scaled: np.ndarray, column: int) -> np.ndarray:
@@ -101,25 +114,21 @@ class InputScaler(NamedTuple):
         position = np.interp(scaled[:, [column]], levels, np.arange(len(levels)), -0.5, -0.5)
         return abs(position - np.round(position)) > 1e-3
 
-    def get_state(self) -> dict[str, Any]:
-        parts = {"contrasts": self.contrasts._asdict(), "warps": self.warps._asdict()}
-        return self._asdict() | parts
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        warps = Warps(**state["warps"])
-        none = Contrasts.none(len(warps.centre))  # Files of format 1 have none.
-        contrasts = Contrasts(**state["contrasts"]) if "contrasts" in state else none
-        fields: dict[str, Any] = state | {"contrasts": contrasts, "warps": warps}
-        return cls(**fields)
+def find_codes(inputs: InputScaler, X: np.ndarray, num_rows: int) -> dict[int, np.ndarray]:
+    """
+    The scaled levels of the columns that may be coded categories.
 
-
-def find_codes(scaled: np.ndarray) -> dict[int, np.ndarray]:
-    """The levels of the columns that have too many for a low degree, but several rows for each."""
-    most = min(_MAX_LEVELS, len(scaled) // 4)
-    columns = [i for i, column in enumerate(scaled[:5000].T) if 5 < len(np.unique(column)) <= most]
-    levels = {column: np.unique(scaled[:, column]) for column in columns}
-    return {column: values for column, values in levels.items() if len(values) <= most}
+    Those hold whole numbers: too many for a low degree, but with several of `num_rows` for each.
+    """
+    most, codes = min(_MAX_LEVELS, num_rows // 4), {}
+    shift = inputs.num_columns - inputs.num_contrasts - X.shape[1]
+    for column in range(inputs.location_width, X.shape[1]):
+        if np.all(X[:, column] % 1 == 0):
+            rows = np.unique(X[:, column], return_index=True)[1]
+            if 5 < len(rows) <= most:
+                codes[column + shift] = np.unique(inputs(X[rows])[:, column + shift])
+    return codes
 
 
 def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -4,38 +4,42 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.data import Batch
 
 
 class TargetScaler(NamedTuple):
-    """Standardises targets, gives weights a mean of 1, and gives gross outliers no weight."""
+    """Standardises targets, and gives weights a mean of 1."""
 
     mean: np.ndarray  # [P]
     spread: np.ndarray  # [P]
     mean_weight: float
-    fences: np.ndarray  # A row with a target outside these limits [2, P] is a gross outlier.
 
     @classmethod
-    def fit(cls, batch: Batch, fences: np.ndarray) -> Self:
-        kept = batch.rows(_inside(batch.Y, fences)[:, 0])
-        weights = kept.weights[:, 0]
-        mean = np.average(kept.Y, axis=0, weights=weights)
-        size = np.maximum(abs(kept.Y - mean).max(axis=0), 1e-300)  # Keeps the squares finite.
-        spread = size * np.sqrt(np.average(((kept.Y - mean) / size) ** 2, axis=0, weights=weights))
-        spread = np.where(np.ptp(kept.Y, axis=0) > 0, spread, np.where(mean, abs(mean), 1))
-        return cls(mean, spread, weights.mean(), fences)
+    def fit(cls, rows: DistinctRows) -> Self:
+        total = rows.weights.sum()
+        mean = rows.Y[0] + np.sum(rows.weights / total * (rows.Y - rows.Y[0]), axis=0)
+        size = np.maximum(abs(rows.Y - mean).max(axis=0), 1e-300)  # Keeps the squares finite.
+        between = size * np.sqrt(
+            np.sum(rows.weights / total * ((rows.Y - mean) / size) ** 2, axis=0)
+        )
+        spread = np.hypot(between, np.sqrt(rows.scatter.sum(axis=0) / total))
+        spread = np.where(spread > 0, spread, np.where(mean, abs(mean), 1))
+        return cls(mean, spread, total / rows.counts.sum())
 
     @classmethod
-    def weights_only(cls, batch: Batch) -> Self:
+    def robust(cls, rows: DistinctRows) -> Self:
+        """By the median and the range of the central 80%, which gross outliers do not move."""
+        plain, (low, median, high) = cls.fit(rows), np.quantile(rows.Y, [0.1, 0.5, 0.9], axis=0)
+        return cls(
+            median, np.where(high > low, (high - low) / 2.5, plain.spread), plain.mean_weight
+        )
+
+    @classmethod
+    def weights_only(cls, rows: DistinctRows) -> Self:
         """Labels and counts stay as they are. Their weights count rows, unless they are tiny."""
-        zeros = np.zeros(batch.Y.shape[1])
-        return cls(zeros, zeros + 1, min(batch.weights.mean(), 1), zeros + [[-np.inf], [np.inf]])
+        zeros = np.zeros(rows.Y.shape[1])
+        return cls(zeros, zeros + 1, min(rows.weights.sum() / rows.counts.sum(), 1))
 
     def __call__(self, batch: Batch) -> Batch:
-        inside = _inside(batch.Y, self.fences)
-        Y = np.where(inside, batch.Y - self.mean, 0) / self.spread
-        return Batch(batch.X, Y, inside * batch.weights / self.mean_weight)
-
-
-def _inside(Y: np.ndarray, fences: np.ndarray) -> np.ndarray:
-    return ((fences[0] <= Y) & (fences[1] >= Y)).all(axis=1, keepdims=True)
+        return Batch(batch.X, (batch.Y - self.mean) / self.spread, batch.weights / self.mean_weight)

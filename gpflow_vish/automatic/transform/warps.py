@@ -12,11 +12,10 @@ _SOFT_LIMIT = 5.0
 
 class Warps(NamedTuple):
     """
-    Each column loses most of its `gap`, if it has one. It becomes u = (x - centre) / width, then
-    asinh(u) if it is bent, and is then standardised.
+    Each column becomes u = (x - centre) / width, then asinh(u) if it is bent, and is standardised.
     """
 
-    gap: np.ndarray  # The start and the length [2, D] of a long interval that holds no values.
+    gap: np.ndarray  # An interval to cut out first: its start and length [2, D]. Only in old files.
     centre: np.ndarray
     width: np.ndarray
     is_bent: np.ndarray
@@ -24,12 +23,11 @@ class Warps(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, X: np.ndarray) -> Self:
-        gap = np.reshape([_find_gap(column) for column in X.T], (-1, 2)).T
-        closed = _close(X, gap)
-        quantiles = np.quantile(closed, _LEVELS, axis=0).T
+    def fit(cls, X: np.ndarray, may_bend: bool) -> Self:
+        gap = np.zeros((2, X.shape[1]))
+        quantiles = np.quantile(X, _LEVELS, axis=0).T
         shapes = np.reshape(
-            [_choose(*pair) for pair in zip(quantiles, closed.T, strict=True)], (-1, 3)
+            [_choose(*pair, may_bend) for pair in zip(quantiles, X.T, strict=True)], (-1, 3)
         )
         centre, width, is_bent = shapes.T
         unscaled = cls(gap, centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
@@ -53,28 +51,16 @@ class Warps(NamedTuple):
         return np.arcsinh(shifted, out=shifted, where=self.is_bent)
 
 
-def _find_gap(column: np.ndarray) -> tuple[float, float]:
-    """A gap between two clusters, each of many values, that is far wider than either of them."""
-    values = np.unique(column[:20_000])
-    if len(values) < 50:
-        return 0.0, 0.0
-    values = values[len(values) // 10 : -(len(values) // 10)]
-    last = np.argmax(np.diff(values))
-    length = values[last + 1] - values[last]
-    rest = np.ptp(values) - length
-    return (values[last] + rest / 8, length - rest / 4) if length > 2 * rest else (0.0, 0.0)
-
-
 def _close(X: np.ndarray, gap: np.ndarray) -> np.ndarray:
     return X - np.clip(X - gap[0], 0, gap[1]) if gap[1].any() else X
 
 
-def _choose(quantiles: np.ndarray, column: np.ndarray) -> tuple[float, float, bool]:
+def _choose(quantiles: np.ndarray, column: np.ndarray, may_bend: bool) -> tuple[float, float, bool]:
     """The bend whose quantiles look most normal, or none if the column is near enough already."""
     median = quantiles[len(quantiles) // 2]
     ranges = quantiles[75] - quantiles[24], np.ptp(quantiles), np.ptp(column), abs(median), 1.0
     scale = float(_first_positive(*ranges))
-    if len(np.unique(quantiles)) < 10:
+    if not may_bend or len(np.unique(quantiles)) < 10:
         return median, scale, False
     grid = np.meshgrid(quantiles[[0, 10, 50, 89, -1]], scale * 2.0 ** np.arange(-4, 3))
     centres, widths = (values.reshape(-1, 1) for values in grid)

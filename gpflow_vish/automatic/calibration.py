@@ -1,0 +1,123 @@
+"""How wide the intervals must be, from a model's errors on rows that it has not seen."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpflow_vish.automatic.candidate import Candidate, Prediction
+from gpflow_vish.automatic.families import Gaussian
+from gpflow_vish.automatic.search.groups import Layout
+from gpflow_vish.automatic.search.growth import standard_error
+from gpflow_vish.automatic.search.noise import NoiseFit, search_noise
+from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.steps import variance_rows
+from gpflow_vish.data import Batch
+from gpflow_vish.models import Sums
+
+_COVERAGE_LIMITS = (0.935, 0.97)
+_MIN_ROWS, _ENOUGH_ROWS = 30, 2000
+_PRIOR_WEIGHTS = 2.0 ** np.arange(-2, 7)
+
+
+class Widths(NamedTuple):
+    """Factors of the predictive variance. They leave the mean alone, so they cannot bias it."""
+
+    constant: np.ndarray  # [P] or [1]
+    prior_weight: float = np.inf  # Of the model's variance, against the neighbours' own scatter.
+    profile: NoiseFit | None = None  # What is left that depends on the inputs.
+
+    def __call__(self, X: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+        """The factors [n, P] at scaled rows whose neighbours have this scatter."""
+        factors = self.constant * (
+            self.profile.profile(X) if self.profile else np.ones((len(X), 1))
+        )
+        if self.prior_weight == np.inf:
+            return factors
+        return (
+            factors * (self.prior_weight + scatter[:, :-1]) / (self.prior_weight + scatter[:, -1:])
+        )
+
+    @classmethod
+    def fit(
+        cls, candidate: Candidate, num_held_out: int, layout: Layout, settings: Settings
+    ) -> Self:
+        """From leave-one-out errors. The first `num_held_out` rows had no part in the choices."""
+        widths = cls(np.ones(1))
+        rows = np.arange(variance_rows(candidate, settings))
+        if not (candidate.family.is_continuous and len(rows) >= _MIN_ROWS):
+            return widths
+        X, prediction = candidate.rows.X[rows], candidate.cavities(rows)
+        squares, variances = Gaussian().errors(candidate.rows.rows(rows), *prediction[:3])
+        ratios = squares / variances
+        if settings.local_scatter and candidate.family.is_gaussian:
+            widths = widths._replace(prior_weight=_prior_weight(X, prediction, ratios))
+        if settings.width_profile and candidate.family.is_gaussian:
+            left = ratios / widths(X, prediction.scatter)
+            widths = widths._replace(profile=search_variance(X, left, layout))
+
+        # Where held-out rows are few, others join them, with their errors enlarged for what the
+        # choices learned from them, as in Akaike's final prediction error.
+        ratios = (ratios / widths(X, prediction.scatter))[: max(num_held_out, _ENOUGH_ROWS)]
+        chosen: float = (
+            np.count_nonzero(candidate.remainder.rates) + 3 if candidate.remainder else 1
+        )
+        chosen = chosen + 0.5 * len(candidate.harmonics.mean) * (len(candidate.groups) > 1)
+        share = min(chosen / candidate.rows.num_rows, 0.5)
+        ratios[num_held_out:] *= (1 + share) / (1 - share)
+        # A merged row stands for rows that scatter about it, whose errors the intervals must cover.
+        own = candidate.rows.rows(slice(len(ratios)))
+        within = own.scatter / own.weights / (squares[: len(ratios)] + 1e-300)
+        normals = ndtri((np.arange(20) + 0.5) / 20)[:, None, None]
+        errors = abs(np.sqrt(abs(1 - within)) + np.sqrt(within) * normals) * np.sqrt(ratios)
+        errors = errors.reshape(-1, ratios.shape[1])
+        if not candidate.family.is_gaussian:  # Intervals are for the rows that are not outliers.
+            errors = errors[errors[:, 0] <= 15 * np.median(errors)]
+        return widths._replace(constant=_constant(errors) ** 2)
+
+
+def sharpened(
+    candidate: Candidate, sums: list[Sums], num_held_out: int
+) -> tuple[Candidate, list[Sums]]:
+    """
+    A classifier with all its variances shrunk by the factor that leave-one-out labels prefer.
+
+    That leaves its latent means as they are. Independent posteriors for the classes overstate the
+    variance of their differences, most of all where the classes are nearly separable.
+    """
+    rows = np.arange(min(candidate.rows.num_rows, max(num_held_out, _ENOUGH_ROWS)))
+    mean, variance, nugget, _ = candidate.cavities(rows)
+    factors, own = 0.5 ** np.arange(6), candidate.rows.rows(rows)
+    losses = np.array([candidate.family.losses(own, mean, f * variance, nugget) for f in factors])
+    gains = losses[0] - losses
+    factor = factors[np.argmax(gains.mean(axis=1) - standard_error(gains))]
+    groups = [replace(g, log_spectrum=g.log_spectrum + np.log(factor)) for g in candidate.groups]
+    sites = candidate.sites._replace(variances=factor * candidate.sites.variances)
+    sums = [part.weighted(1 / factor) for part in sums]
+    return candidate.times(factor).but(groups=groups, sites=sites).conditioned(sums), sums
+
+
+def search_variance(X: np.ndarray, squares: np.ndarray, layout: Layout) -> NoiseFit | None:
+    """A profile for these squared errors, with as many features as their number can support."""
+    size = int(np.clip(np.sqrt(len(X)), 20, 200))
+    return search_noise(Batch(X, squares, np.ones((len(X), 1))), size, layout)
+
+
+def _prior_weight(X: np.ndarray, prediction: Prediction, ratios: np.ndarray) -> float:
+    """The best of a few, if it clearly beats ignoring the neighbours' scatter."""
+
+    def losses(weight: float) -> np.ndarray:
+        factors = Widths(np.ones(1), weight)(X, prediction.scatter)
+        factors = factors * (np.mean(ratios / factors, axis=0) + 1e-300)
+        return np.sum(np.log(factors) + ratios / factors, axis=1)
+
+    gains = losses(np.inf) - np.array(list(map(losses, _PRIOR_WEIGHTS)))
+    best = np.argmax(gains.mean(axis=1))
+    return _PRIOR_WEIGHTS[best] if gains[best].mean() > 2 * standard_error(gains[best]) else np.inf
+
+
+def _constant(errors: np.ndarray) -> np.ndarray:
+    """The most likely factor [P] of the deviations at which 95% intervals cover about 95%."""
+    limits = np.quantile(errors, _COVERAGE_LIMITS, axis=0) / ndtri(0.975)
+    return np.maximum(np.clip(np.sqrt(np.mean(errors**2, axis=0)), *limits), 0.01)

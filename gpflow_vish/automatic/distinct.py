@@ -1,0 +1,80 @@
+"""Rows with equal inputs, merged. Apart, they would crowd out every other neighbour."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpflow_vish.data import Batch
+
+
+class DistinctRows(NamedTuple):
+    """One row for each input, with what the likelihood needs to know of the rows behind it."""
+
+    X: np.ndarray  # [N, D]
+    Y: np.ndarray  # The weighted mean [N, P].
+    weights: np.ndarray  # Their sum [N, 1].
+    counts: np.ndarray  # The number of rows [N, 1].
+    scatter: np.ndarray  # The weighted sum of squares about the mean [N, P].
+
+    @classmethod
+    def unmerged(cls, batch: Batch) -> Self:
+        """Each row on its own, whether or not its input recurs."""
+        return cls(*batch, np.ones_like(batch.weights), np.zeros_like(batch.Y))
+
+    def merged(self) -> Self:
+        """Equal inputs merged, in the order in which they first occur."""
+        first, position = _group(self.X)
+        if len(first) == self.num_rows:
+            return self
+        weights, offsets = _add(position, self.weights), self.Y - self.Y[first][position]
+        means = _add(position, self.weights * offsets) / weights
+        scatter = _add(position, self.scatter + self.weights * (offsets - means[position]) ** 2)
+        counts = _add(position, self.counts)
+        return type(self)(self.X[first], self.Y[first] + means, weights, counts, scatter)
+
+    def followed_by(self, other: "DistinctRows") -> Self:
+        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.X)
+
+    def rows(self, selection: slice | np.ndarray) -> Self:
+        return type(self)(*(array[selection] for array in self))
+
+
+def row_keys(X: np.ndarray) -> np.ndarray:
+    """A 64-bit hash [N] of each row. These sort ten times as quickly as the rows would."""
+    keys = np.zeros(len(X), np.uint64)
+    for column in X.T:
+        bits = (column + 0.0).view(np.uint64)  # The sum turns -0.0 into 0.0.
+        keys = (keys ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    return keys
+
+
+def _group(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs [U], ascending, and each row's place among them."""
+    _, first, position = np.unique(row_keys(X), return_index=True, return_inverse=True)
+    is_first = np.zeros(len(X), bool)
+    is_first[first] = True
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first][position]
+
+
+def merge_copies(batch: Batch) -> Batch:
+    """
+    Count each copy of a row, as a join makes them, towards its weight and not as a measurement.
+
+    Where repeated inputs mostly differ in their targets, the equal ones are measurements too.
+    """
+    _, position = _group(batch.X)
+    if position.max(initial=-1) + 1 == batch.num_rows:
+        return batch
+    first, copy_of = _group(np.column_stack([position, batch.Y]))
+    if 2 * np.sum(np.bincount(position[first]) > 1) > np.sum(np.bincount(position) > 1):
+        return batch
+    return batch.rows(first)._replace(weights=_add(copy_of, batch.weights))
+
+
+def _add(position: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(position, column) for column in values.T])

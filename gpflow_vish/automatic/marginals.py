@@ -1,0 +1,81 @@
+"""Predictions in the user's own units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpflow_vish.automatic.adopted import AdoptedModel
+from gpflow_vish.automatic.posterior import Posterior
+from gpflow_vish.automatic.preparation import Transform
+
+MAX_JOINT_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """The part of a fit that predicts. It never changes, and can go to a cluster."""
+
+    transform: Transform
+    posterior: Posterior | AdoptedModel
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        """The mean [N, L] of the latent function."""
+        inputs, targets = self.transform
+        return targets.mean + targets.spread * self.posterior.mean(inputs(X))
+
+    def __call__(self, X: np.ndarray, with_noise: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation [N, L] of the latent function."""
+        mean, variance, own = self.moments(X, with_noise)
+        targets = self.transform.targets
+        return targets.mean + targets.spread * mean, targets.spread * np.sqrt(variance + own)
+
+    def log_rate(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For counts, the log rate's mean and variance. A row's own part keeps the mean rate."""
+        mean, variance, own = self.moments(X, with_noise)
+        return mean - own / 2, variance + own
+
+    def moments(self, X: np.ndarray, with_noise: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """
+        The scaled latent mean and variance [N, L], and the variance that each row has on its own.
+
+        That is the noise, the effect of a level that no training row had, and an allowance for
+        lying outside the range of the training rows. Harmonics were kept for what they add inside
+        that range, so outside they are overconfident.
+        """
+        inputs = self.transform.inputs
+        scaled, excess = inputs.with_excess(X)
+        own = excess * np.isfinite(inputs.margin) / 4
+        for code, level_variance in self._level_variances.items():
+            own += level_variance * inputs.is_new_level(scaled, code)
+        mean, variance, noise = self.posterior.moments(scaled)
+        return mean, variance, own + noise * with_noise
+
+    def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
+        """The covariance [N, N, L] of the latent function."""
+        if len(X) > MAX_JOINT_ROWS:
+            raise ValueError(
+                f"A covariance between {len(X):,} rows is too large: the limit is "
+                f"{MAX_JOINT_ROWS:,}. Ask for standard deviations instead."
+            )
+        covariance = self.posterior.covariance(self.transform.inputs(X))
+        covariance[np.diag_indices(len(X))] += self.moments(X, with_noise)[2]
+        return covariance * self.transform.targets.spread**2
+
+    def draw(
+        self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Joint draws [N, L, count] of the latent function."""
+        (inputs, targets), (mean, _, own) = self.transform, self.moments(X, with_noise)
+        draws = self.posterior.draw_errors(inputs(X), count, rng)
+        draws += mean[..., None] + np.sqrt(own)[..., None] * rng.normal(size=draws.shape)
+        return targets.mean[:, None] + targets.spread[:, None] * draws
+
+    @cached_property
+    def _level_variances(self) -> dict[int, float]:
+        """The prior variance of each coded column that is in use."""
+        inputs = self.transform.inputs
+        codes = dict(enumerate(inputs.codes, inputs.num_columns))
+        return {
+            codes[g.columns[0]]: g.variance for g in self.posterior.groups if g.columns[0] in codes
+        }

@@ -1,0 +1,143 @@
+"""The automatic fit, for every likelihood: sample, transform, choose, condition and calibrate."""
+
+import numpy as np
+
+from gpflow_vish.automatic import starts, steps
+from gpflow_vish.automatic.calibration import Widths, sharpened
+from gpflow_vish.automatic.candidate import Candidate
+from gpflow_vish.automatic.choice import Chooser
+from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.families import Family, Labels
+from gpflow_vish.automatic.metric import Metric
+from gpflow_vish.automatic.outliers import warn_of_outliers
+from gpflow_vish.automatic.posterior import Posterior, source_sums
+from gpflow_vish.automatic.preparation import (
+    Transform,
+    choose_transform,
+    draw_rows,
+    layout_of,
+    name_bad_location,
+)
+from gpflow_vish.automatic.result import Memory, Result
+from gpflow_vish.automatic.search.candidates import sphere_group
+from gpflow_vish.automatic.search.groups import Layout, linear_group
+from gpflow_vish.automatic.search.relevance import relevance
+from gpflow_vish.automatic.settings import MAX_INPUTS, Settings
+from gpflow_vish.checks import RowError
+from gpflow_vish.data import Rows
+from gpflow_vish.models import Sums
+from gpflow_vish.parallel import share_of_cores
+
+
+def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
+    """Draw as many rows as a model may keep, and fit to them."""
+    width = source.widths()[0]
+    if not 1 <= width <= MAX_INPUTS:
+        raise ValueError(f"X has {width} columns, and from 1 to {MAX_INPUTS} are allowed.")
+    source = source.map(family.encode)
+    try:
+        kept, is_whole = draw_rows(source, family, settings, seed)
+        result = fit_rows(kept, None if is_whole else source, family, settings)
+    except RowError:
+        name_bad_location(source, settings)
+        raise
+    if family.is_gaussian:
+        warn_of_outliers(result, kept, source)
+    return result
+
+
+def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: Settings) -> Result:
+    """
+    The fit itself.
+
+    :param kept: rows in the user's units and in random order. The first of them are held out.
+    :param source: the table that they were drawn from, unless they are all of it.
+    """
+    settings.check_neighbors(kept.num_rows)
+    num_rows = (source and source.num_rows) or int(kept.counts.sum())
+    num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
+    num_held_out = settings.num_held_out(num_sampled)
+    with share_of_cores():
+        transform = choose_transform(kept.rows(slice(num_sampled)), num_held_out, family, settings)
+        rows = transform(kept)
+        layout, metric = layout_of(transform.inputs, rows.X), Metric(settings, transform.inputs)
+        candidate = _choose(family, rows, num_held_out, num_rows, layout, metric)
+
+        # Only the harmonics need the inputs to level off. A line and a remainder extrapolate.
+        inputs = transform.inputs._replace(guide=candidate.guide)
+        if len(candidate.groups) == 1 and candidate.remainder and kept.num_rows == num_sampled:
+            inputs = inputs._replace(margin=np.inf)
+        transform = transform._replace(inputs=inputs)
+
+        candidate = steps.with_held_out(candidate, rows)
+        candidate, sums = _condition(candidate, metric, source, transform)
+        widths = Widths.fit(candidate, num_held_out, layout, settings)
+        if isinstance(family, Labels):
+            candidate, sums = sharpened(candidate, sums, num_held_out)
+        posterior = Posterior.of(candidate, sums, widths)
+        quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
+        shares = _relevance(transform, quick, kept.X[:256])
+        is_needed = candidate.remainder or (family.is_gaussian and settings.keeps(num_rows))
+        memory = Memory(kept, source is None, num_rows, kept.num_rows) if is_needed else None
+        return Result(transform, posterior, shares, memory)
+
+
+def _choose(
+    family: Family,
+    rows: DistinctRows,
+    num_held_out: int,
+    num_rows: int,
+    layout: Layout,
+    metric: Metric,
+) -> Candidate:
+    """The structure of the model, for a table of `num_rows` of which `rows` are at hand."""
+    settings, inputs = metric.settings, metric.inputs
+    held_out, rows = rows.rows(slice(num_held_out)), rows.rows(slice(num_held_out, None))
+    if settings.num_neighbors == 0 and inputs.is_only_a_sphere and family.is_gaussian:
+        # Whole degrees are orthogonal on the whole sphere, so there is nothing to choose among.
+        count = settings.num_features or min(settings.globe_features, num_rows // 3)
+        whole_degrees = sphere_group(tuple(range(inputs.sphere_dim)), count)
+        return starts.harmonics_alone(family, rows, [whole_degrees], metric)
+
+    cost = 1 if family.is_gaussian else 2 * rows.Y.shape[1]
+    count = settings.features_for(num_rows, inputs.num_columns, cost)
+    linear = starts.harmonics_alone(family, rows, [linear_group(inputs.num_columns, count)], metric)
+    if not settings.harmonics:
+        return starts.with_remainder(linear, metric)
+    return Chooser(held_out, layout, metric).choose(linear, count)
+
+
+def _condition(
+    candidate: Candidate, metric: Metric, source: Rows | None, transform: Transform
+) -> tuple[Candidate, list[Sums]]:
+    """The last tuning of the chosen model, and the sums that give its posterior."""
+    settings, N = metric.settings, candidate.rows.num_rows
+    if candidate.family.is_continuous:  # Other sites would have to be swept again many times.
+        candidate = metric.tuned(candidate, steps=5, more_rows=3)
+    if candidate.remainder:
+        count = settings.neighbors_for(N, candidate.noise.shape[1], candidate.family.is_continuous)
+        sweeps = 1 if count == candidate.num_neighbors else 3
+        candidate = steps.converged(candidate.but(num_neighbors=count), settings, sweeps)
+        # Beside a remainder, M coefficients from n rows add only M / n to the squared error.
+        sums = candidate.sums(steps.some_rows(candidate, settings.sample[0]))
+    elif source is None:
+        candidate = steps.with_new_sites(steps.converged(candidate, settings, min_sweeps=1))
+        sums = candidate.sums(candidate.all_rows)
+    else:
+        sums = source_sums(candidate, source.map(transform.batch), settings.progress)
+    tuned = steps.with_spectra(candidate, sums, steps=1)
+    return tuned, [part.weighted(candidate.nugget / tuned.nugget) for part in sums]
+
+
+def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:
+    """Each input's share [D] of the variation in the model's mean."""
+    width = transform.inputs.location_width
+
+    def mean(parts: np.ndarray) -> np.ndarray:
+        # A location is shuffled as a whole, by its row number, so that it stays on the sphere.
+        rows = np.hstack([X[parts[:, 0].astype(int), :width], parts[:, 1:]])
+        return candidate.mean(transform.inputs(rows))
+
+    location, *others = relevance(mean, np.column_stack([np.arange(len(X)), X[:, width:]]))
+    shares = np.array([location / max(width, 1)] * width + others)
+    return shares / shares.sum() if shares.sum() > 0 else shares

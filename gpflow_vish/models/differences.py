@@ -1,0 +1,105 @@
+"""Rows less weighted sums of others. The right weights make correlated rows independent."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpflow_vish.data import ArrayRows, Batch
+from gpflow_vish.data.rows import add_up
+from gpflow_vish.feature_map import FeatureMap
+from gpflow_vish.models.prediction import Predictor, moments
+from gpflow_vish.models.sums import Sums, accumulate, cpu_batch_size
+from gpflow_vish.parallel import parallel_map
+
+
+class Differences(NamedTuple):
+    """Row i stands for `factors[i] f(X[i]) - sum_j weights[i, j] f(others[neighbours[i, j]])`."""
+
+    X: np.ndarray  # [n, D]
+    factors: np.ndarray  # [n, 1]
+    others: np.ndarray  # [N, D]
+    neighbours: np.ndarray | None  # [n, k], or None for all the others in order.
+    weights: np.ndarray  # [n, k]
+
+    @classmethod
+    def plain(cls, X: np.ndarray) -> Self:
+        none = np.zeros((len(X), 0))
+        return cls(X, np.ones((len(X), 1)), X[:0], none.astype(np.int32), none)
+
+    def rows(self, rows: slice) -> Self:
+        neighbours = None if self.neighbours is None else self.neighbours[rows]
+        return type(self)(
+            self.X[rows], self.factors[rows], self.others, neighbours, self.weights[rows]
+        )
+
+    def times(self, factors: np.ndarray) -> Self:
+        return self._replace(factors=self.factors * factors, weights=self.weights * factors)
+
+    def weighted_sum(self, values: np.ndarray) -> np.ndarray:
+        """The part [n, P] that is subtracted, given values [N, P] at the others."""
+        if self.neighbours is None:
+            return self.weights @ values
+        return np.einsum("nk,nkp->np", self.weights, values[self.neighbours])
+
+    def features(self, feature_map: FeatureMap, scales: np.ndarray) -> np.ndarray:
+        """The differenced features [M, n]."""
+        features, _ = feature_map(self.X, scales, self.factors[:, 0])
+        if self.neighbours is None:
+            features -= feature_map(self.others, scales)[0] @ self.weights.T
+        elif self.neighbours.size:
+            features -= feature_map.combined(self.others, scales, self.neighbours, self.weights)
+        return features
+
+    def moments(self, predictor: Predictor, with_variance: bool = True) -> tuple[np.ndarray, ...]:
+        """The mean and variance [n, P] of the differenced harmonic part."""
+        features = self.features(predictor.feature_map, predictor.scales)
+        return moments(features, None, *predictor.parameters(with_variance))
+
+
+class Regression(NamedTuple):
+    """Differences and their targets [n, P], scaled so that the noise is independent and unit."""
+
+    differences: Differences
+    Y: np.ndarray
+
+    @classmethod
+    def weighted(cls, batch: Batch) -> Self:
+        root = np.sqrt(batch.weights)
+        return cls(Differences.plain(batch.X).times(root), batch.Y * root)
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.Y)
+
+    def rows(self, rows: slice) -> Self:
+        return type(self)(self.differences.rows(rows), self.Y[rows])
+
+    def sums(self, feature_map: FeatureMap, scales: np.ndarray) -> Sums:
+        """The sufficient statistics."""
+        X, factors, *_, weights = self.differences
+        if not weights.size:  # The ordinary pass also knows the grid and the GPU.
+            return accumulate(ArrayRows(X, self.Y / factors, factors**2), feature_map, scales)
+        blocks = self._blocks(feature_map)
+        return Sums(*add_up(parallel_map(partial(_block_sums, feature_map, scales), blocks)))
+
+    def less(self, predictor: Predictor, columns: slice) -> Self:
+        """The same problem for what these columns of the predictor's mean leave."""
+
+        def mean(block: Regression) -> np.ndarray:
+            return block.differences.moments(predictor, with_variance=False)[0][:, columns]
+
+        means = parallel_map(mean, self._blocks(predictor.feature_map))
+        return self._replace(Y=self.Y - np.concatenate(list(means)))
+
+    def _blocks(self, feature_map: FeatureMap) -> list[Self]:
+        size = min(cpu_batch_size(feature_map), 1024)
+        return [self.rows(slice(start, start + size)) for start in range(0, self.num_rows, size)]
+
+
+def _block_sums(feature_map: FeatureMap, scales: np.ndarray, block: Regression) -> Sums:
+    features, Y = block.differences.features(feature_map, scales), block.Y
+    no_amplitudes = np.zeros(len(feature_map.indices))  # What features miss is the remainder's.
+    log_weights, count = 2 * np.log(block.differences.factors).sum(), np.float64(len(Y))
+    squares = np.sum(Y * Y, axis=0)
+    return Sums(features @ features.T, features @ Y, squares, no_amplitudes, log_weights, count)
