@@ -53,7 +53,7 @@ def reported_as_damage(path: Path) -> Iterator[None]:
     """Bad bytes can make parsers and constructors raise almost anything. Callers get one error."""
     try:
         yield
-    except (FileFormatError, ImportError):
+    except (FileFormatError, ImportError, MemoryError):
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
@@ -82,5 +82,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:  # The user has never heard of the draft.
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         draft.unlink(missing_ok=True)

@@ -127,10 +127,20 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(path, monkeypatch):
 
     path.write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=f"No space.*{path.name}"):
         vish.save(kernel(), path)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == b"old"
+
+
+def test_running_out_of_memory_is_not_called_damage(path, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    vish.save(kernel(), path)
+    monkeypatch.setattr(np, "load", exhausted)
+    with pytest.raises(MemoryError):
+        vish.load(path)
 
 
 def test_paths(path):
