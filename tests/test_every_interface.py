@@ -151,6 +151,14 @@ def test_bad_training_data_is_named(interface, data, message):
         interface(*data)
 
 
+@pytest.mark.parametrize("interface", [svgp, collapsed, stream, exact, counter])
+def test_masked_values_are_missing_and_not_their_fill_value(interface):
+    with pytest.raises(ValueError, match="X contains NaN at row 7"):
+        interface(np.ma.masked_equal(with_row(X, 7, -999), -999), Y)
+    with pytest.raises(ValueError, match="(?i)y contains NaN at row 7"):
+        interface(X, np.ma.masked_equal(with_row(Y, 7, -9), -9))
+
+
 def test_bad_test_points_are_named_and_change_nothing(fit):
     before = fit.predict(X)
     with pytest.raises(ValueError, match="row 7"):

@@ -46,9 +46,16 @@ def check_shapes(X: Any, Y: Any, weights: Any = None) -> None:
         raise ValueError(f"X has {len(X)} rows, but weights has shape {list(np.shape(weights))}.")
 
 
+def unmasked(values: Any) -> Any:
+    """`values`, with NaN where they are masked. NumPy's conversions would expose the fill value."""
+    if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
+        return values
+    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+
+
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """`values` in float64, without a copy where that is possible."""
-    array = np.asarray(values)
+    array = np.asarray(unmasked(values))
     try:
         if array.dtype.kind in "cmM":  # NumPy would drop the imaginary part, or the unit.
             raise TypeError(f"it has type {array.dtype}.")

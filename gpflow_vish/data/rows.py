@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpflow_vish.checks import counting_rows_from
-from gpflow_vish.data.batch import Batch, as_batch, check_shapes
+from gpflow_vish.data.batch import Batch, as_batch, check_shapes, unmasked
 from gpflow_vish.data.blocks import gather, read, rows_per_block
 from gpflow_vish.parallel import parallel_map
 from gpflow_vish.progress import progress_bar
@@ -132,7 +132,7 @@ class ArrayRows(LocalRows):
 
     def __init__(self, X: Any, Y: Any, weights: Any = None) -> None:
         check_shapes(X, Y, weights)
-        self._arrays = [np.asarray(array) for array in (X, Y, weights) if array is not None]
+        self._arrays = [np.asarray(unmasked(a)) for a in (X, Y, weights) if a is not None]
         if self.num_rows == 0:
             raise ValueError("X has no rows.")
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from gpflow_vish.checks import counting_rows_from
-from gpflow_vish.data.batch import as_numbers, check_matrix
+from gpflow_vish.data.batch import as_numbers, check_matrix, unmasked
 from gpflow_vish.data.blocks import read, releasable_mapping, rows_per_block
 from gpflow_vish.data.rows import ArrayRows, Rows
 from gpflow_vish.data.streams import StreamRows
@@ -59,7 +59,7 @@ def map_rows(function: Callable[[np.ndarray], Any], X: Any) -> Any:
     if not hasattr(X, "shape"):
         return _map_batches(function, X)
     check_matrix(X)
-    X = np.asarray(X)
+    X = np.asarray(unmasked(X))
     if releasable_mapping(X) is None:
         return function(as_numbers("X", X))
     step = rows_per_block(X, 2**22)
@@ -70,7 +70,7 @@ def map_rows(function: Callable[[np.ndarray], Any], X: Any) -> Any:
 def _map_batches(function: Callable[[np.ndarray], Any], batches: Iterable[Any]) -> Iterator[Any]:
     first_row = 0
     for batch in batches:
-        X = np.asarray(batch[0] if isinstance(batch, tuple) else batch)
+        X = np.asarray(unmasked(batch[0] if isinstance(batch, tuple) else batch))
         with counting_rows_from(first_row):
             result = map_rows(function, X)
         yield result

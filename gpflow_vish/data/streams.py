@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpflow_vish.data.batch import Batch, join
+from gpflow_vish.data.batch import Batch, join, unmasked
 from gpflow_vish.data.rows import LocalRows, checked_batches
 
 _PIECE = 2**14
@@ -104,7 +104,7 @@ def _checked(batches: Iterable[Any]) -> Iterator[Batch]:
                 "data must be a tuple (X, Y) or (X, Y, weights), or an iterable of such batches, "
                 f"but it holds a {type(batch).__name__}."
             )
-        arrays = [np.asarray(array) for array in batch]
+        arrays = [np.asarray(unmasked(array)) for array in batch]
         if arrays[0].ndim < 2:
             raise ValueError("Each batch's X must have shape [N, D]. Is the data set batched?")
         yield from checked_batches(arrays, _PIECE, first_row)

@@ -67,7 +67,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
                 f"likelihood must be one of {list(_FAMILIES)}, not {self.likelihood!r}."
             )
         if self.likelihood != "gaussian" and y is not None and not is_dask(y):
-            y = column_or_1d(y, warn=True)
+            y = column_or_1d(as_array(y), warn=True)
         blank = self._blank()
         rows = blank._rows(X, y, sample_weight, reset=True)
         result = pipeline.fit(rows, _FAMILIES[self.likelihood], *self._settings())

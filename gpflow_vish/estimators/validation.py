@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from gpflow_vish.data import as_rows, is_dask
+from gpflow_vish.data.batch import unmasked
 
 
 def is_stream(X: Any) -> bool:
@@ -22,13 +23,14 @@ def is_stream(X: Any) -> bool:
 
 
 def as_array(values: Any) -> Any:
-    return values if values is None or is_dask(values) else np.asarray(values)
+    return values if values is None or is_dask(values) else np.asarray(unmasked(values))
 
 
 def validate(estimator: BaseEstimator, X: Any, y: Any = "no_validation", *, reset: bool) -> Any:
     """`validate_data`. Values are neither converted nor checked until they are read, in batches."""
     if not reset and isinstance(y, str) and _is_as_fitted(estimator, X):
         return X
+    X, y = unmasked(X), unmasked(y)
     _check_columns(estimator, X, reset)
     if is_dask(X):
         header = X.head(0) if hasattr(X, "columns") else X
