@@ -50,7 +50,7 @@ def unmasked(values: Any) -> Any:
     """`values`, with NaN where they are masked. NumPy's conversions would expose the fill value."""
     if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
         return values
-    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
