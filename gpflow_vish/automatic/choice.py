@@ -54,6 +54,8 @@ class Chooser:
         """
         settings, plain = self.settings, self._judge(linear)
         sizes = schedule(num_features, 3 if linear.family.is_gaussian else 6)
+        # Several targets' noise levels lag a round behind the features, and need one to catch up.
+        sizes += sizes[-1:] * (linear.family.is_gaussian and linear.rows.Y.shape[1] > 1)
         if settings.num_neighbors == 0:
             plain = self._grown(self._growth(linear), plain, sizes)
             return _unless_worse(self._scaled(plain), plain).candidate

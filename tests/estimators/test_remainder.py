@@ -115,7 +115,8 @@ def test_a_given_number_of_neighbours_is_used():
 
 
 def test_an_exact_fit_that_is_given_many_rows_turns_to_near_ones():
-    fitted = vish.training.add_rows(vish.training.fit_regression(table(200)), table(4000, seed=1))
+    exact = vish.training.fit_regression(table(200), num_neighbors=1000)
+    fitted = vish.training.add_rows(exact, table(4000, seed=1))
     assert fitted.model.num_neighbors < 100
     X = table(500, seed=2)[0]
     assert rmse(fitted.marginals(X)[0][:, 0], smooth(X)) < 0.07
