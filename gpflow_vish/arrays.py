@@ -49,6 +49,17 @@ def column_squares(matrix: Array) -> Array:
     return np.einsum("mn,mn->n", matrix, matrix) if is_numpy else total(matrix * matrix, 0)
 
 
+def interpolate(x: Array, knots: np.ndarray, values: np.ndarray) -> Array:
+    """`np.interp`."""
+    if isinstance(x, np.ndarray):
+        return np.interp(x, knots, values)
+    x = tf.clip_by_value(x, knots[0], knots[-1])
+    left = tf.reshape(tf.searchsorted(as_float64(knots[1:-1]), tf.reshape(x, [-1])), tf.shape(x))
+    slopes = np.diff(values) / np.maximum(np.diff(knots), 1e-300)
+    start, value, slope = (tf.gather(as_float64(a), left) for a in (knots, values, slopes))
+    return value + slope * (x - start)
+
+
 def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first occurrence [U] of each distinct row, and each row's position [N] among those."""
     rows = np.ascontiguousarray(matrix + 0)  # The sum turns -0.0 into 0.0.

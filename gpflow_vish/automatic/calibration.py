@@ -4,20 +4,23 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from gpflow_vish.automatic.candidate import Candidate, Prediction
 from gpflow_vish.automatic.families import Gaussian
+from gpflow_vish.automatic.gaps import overfit_factor
 from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.search.growth import standard_error
 from gpflow_vish.automatic.search.noise import NoiseFit, search_noise
 from gpflow_vish.automatic.settings import Settings
-from gpflow_vish.automatic.steps import variance_rows
+from gpflow_vish.automatic.steps import some_rows, variance_rows
 from gpflow_vish.data import Batch
+from gpflow_vish.data.rows import add_up
 from gpflow_vish.models import Sums
+from gpflow_vish.parallel import parallel_map
 
 _COVERAGE_LIMITS = (0.935, 0.97)
-_MIN_ROWS, _ENOUGH_ROWS = 30, 2000
+_ENOUGH_ROWS = 2000
 _PRIOR_WEIGHTS = 2.0 ** np.arange(-2, 7)
 
 
@@ -44,9 +47,11 @@ class Widths(NamedTuple):
         cls, candidate: Candidate, num_held_out: int, layout: Layout, settings: Settings
     ) -> Self:
         """From leave-one-out errors. The first `num_held_out` rows had no part in the choices."""
-        widths = cls(np.ones(1))
-        rows = np.arange(variance_rows(candidate, settings))
-        if not (candidate.family.is_continuous and len(rows) >= _MIN_ROWS):
+        widths, rows = cls(np.ones(1)), np.arange(variance_rows(candidate, settings))
+        chosen = 1 + (layout.num_ordinary + 3) * bool(candidate.remainder)
+        chosen += len(candidate.harmonics.mean) // 2 * (len(candidate.groups) > 1)
+        overfit = overfit_factor(chosen, candidate.rows.num_rows)
+        if not candidate.family.is_continuous:
             return widths
         X, prediction = candidate.rows.X[rows], candidate.cavities(rows)
         squares, variances = Gaussian().errors(candidate.rows.rows(rows), *prediction[:3])
@@ -60,12 +65,7 @@ class Widths(NamedTuple):
         # Where held-out rows are few, others join them, with their errors enlarged for what the
         # choices learned from them, as in Akaike's final prediction error.
         ratios = (ratios / widths(X, prediction.scatter))[: max(num_held_out, _ENOUGH_ROWS)]
-        chosen: float = (
-            np.count_nonzero(candidate.remainder.rates) + 3 if candidate.remainder else 1
-        )
-        chosen = chosen + 0.5 * len(candidate.harmonics.mean) * (len(candidate.groups) > 1)
-        share = min(chosen / candidate.rows.num_rows, 0.5)
-        ratios[num_held_out:] *= (1 + share) / (1 - share)
+        ratios[num_held_out:] *= overfit
         # A merged row stands for rows that scatter about it, whose errors the intervals must cover.
         own = candidate.rows.rows(slice(len(ratios)))
         within = own.scatter / own.weights / (squares[: len(ratios)] + 1e-300)
@@ -74,7 +74,9 @@ class Widths(NamedTuple):
         errors = errors.reshape(-1, ratios.shape[1])
         if not candidate.family.is_gaussian:  # Intervals are for the rows that are not outliers.
             errors = errors[errors[:, 0] <= 15 * np.median(errors)]
-        return widths._replace(constant=_constant(errors) ** 2)
+        # The quantiles of few errors are themselves uncertain, as in Student's t.
+        doubt = stdtrit(max(len(ratios) - chosen, 3), 0.975) / ndtri(0.975)
+        return widths._replace(constant=(doubt * _constant(errors)) ** 2)
 
 
 def sharpened(
@@ -96,6 +98,34 @@ def sharpened(
     sites = candidate.sites._replace(variances=factor * candidate.sites.variances)
     sums = [part.weighted(1 / factor) for part in sums]
     return candidate.times(factor).but(groups=groups, sites=sites).conditioned(sums), sums
+
+
+def unbiased(
+    candidate: Candidate, sums: list[Sums], settings: Settings
+) -> tuple[Candidate, list[Sums]]:
+    """
+    A regression whose residuals add up to zero, though its noise profile favours the quiet rows.
+
+    The coefficients make the move that their posterior minds least, which falls on the noisy rows.
+    """
+    rows, harmonics = some_rows(candidate, settings.sample[0]), candidate.harmonics
+    assert harmonics.root is not None
+
+    def totals(block: np.ndarray) -> list[np.ndarray]:
+        ((differences, Y),) = candidate.regressions(block)
+        features = differences.features(harmonics.feature_map, harmonics.scales)
+        weights = (candidate.rows.weights[block] / differences.factors)[:, 0]
+        return [features @ weights, weights @ Y, weights @ weights]
+
+    direction, target, spread = add_up(
+        parallel_map(totals, np.array_split(rows, len(rows) // 2048 + 1))
+    )
+    movable = np.sum((harmonics.root @ direction) ** 2, axis=1)
+    # Where a remainder leads, the coefficients have next to no say in the total, and should stay.
+    share = movable / (spread * candidate.levels)
+    pull = (target - direction @ harmonics.mean) / movable * share**2 / (share**2 + 0.002)
+    sums = [sums[0]._replace(cross=sums[0].cross + np.outer(direction, pull * candidate.levels))]
+    return candidate.conditioned(sums), sums
 
 
 def search_variance(X: np.ndarray, squares: np.ndarray, layout: Layout) -> NoiseFit | None:

@@ -82,9 +82,10 @@ class Candidate:
 
     def guided(self, rows: DistinctRows) -> DistinctRows:
         """Other rows, with the column that the guide adds."""
-        if self.guide is None:
-            return rows
-        return rows._replace(X=np.hstack([rows.X, *self.guide(rows.X, with_variance=False)]))
+        return rows._replace(X=self._with_guide(rows.X))
+
+    def _with_guide(self, X: np.ndarray) -> np.ndarray:
+        return X if self.guide is None else np.hstack([X, *self.guide(X, with_variance=False)])
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -169,6 +170,10 @@ class Candidate:
             return mean
         self.warm()
         return mean + in_blocks(lambda X: self._kriged(self.conditionals(X)), X, _BLOCK)
+
+    def unguided_mean(self, X: np.ndarray) -> np.ndarray:
+        """The same at rows that lack the guide's column."""
+        return self.mean(self._with_guide(X))
 
     def predict(self, X: np.ndarray) -> Prediction:
         """The latent function at new rows."""

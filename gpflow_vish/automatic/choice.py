@@ -9,6 +9,8 @@ import numpy as np
 from gpflow_vish.automatic import starts, steps
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.families import squared_error_losses
+from gpflow_vish.automatic.levels import swing
 from gpflow_vish.automatic.metric import Metric
 from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.search.growth import Growth, schedule, standard_error
@@ -89,11 +91,11 @@ class Chooser:
         if self.held_out.num_rows == 0:
             return _Judged(candidate, np.zeros(0))
         rows, family = candidate.guided(self.held_out), candidate.family
-        if family.is_gaussian:  # Its loss needs only the mean, which is far quicker.
-            return _Judged(
-                candidate, family.losses(rows, candidate.mean(rows.X), *np.zeros((2, 1)))
-            )
-        return _Judged(candidate, family.losses(rows, *candidate.predict(rows.X)[:3]))
+        if not family.is_gaussian:
+            return _Judged(candidate, family.losses(rows, *candidate.predict(rows.X)[:3]))
+        strays = rows.weights * swing(self.metric.factors, candidate.unguided_mean)
+        rows = rows._replace(scatter=rows.scatter + strays)
+        return _Judged(candidate, squared_error_losses(rows, candidate.mean(rows.X)))
 
     def _scaled(self, plain: _Judged) -> _Judged:
         return self._judge(starts.with_scale(plain.candidate, self.layout, self.settings))

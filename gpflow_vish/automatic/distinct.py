@@ -23,7 +23,7 @@ class DistinctRows(NamedTuple):
 
     def merged(self) -> Self:
         """Equal inputs merged, in the order in which they first occur."""
-        first, position = _group(self.X)
+        first, position = group_rows(self.X)
         if len(first) == self.num_rows:
             return self
         weights, offsets = _add(position, self.weights), self.Y - self.Y[first][position]
@@ -53,7 +53,7 @@ def row_keys(X: np.ndarray) -> np.ndarray:
     return keys
 
 
-def _group(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def group_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct row first occurs [U], ascending, and each row's place among them."""
     _, first, position = np.unique(row_keys(X), return_index=True, return_inverse=True)
     is_first = np.zeros(len(X), bool)
@@ -67,10 +67,10 @@ def merge_copies(batch: Batch) -> Batch:
 
     Where repeated inputs mostly differ in their targets, the equal ones are measurements too.
     """
-    _, position = _group(batch.X)
+    _, position = group_rows(batch.X)
     if position.max(initial=-1) + 1 == batch.num_rows:
         return batch
-    first, copy_of = _group(np.column_stack([position, batch.Y]))
+    first, copy_of = group_rows(np.column_stack([position, batch.Y]))
     if 2 * np.sum(np.bincount(position[first]) > 1) > np.sum(np.bincount(position) > 1):
         return batch
     return batch.rows(first)._replace(weights=_add(copy_of, batch.weights))

@@ -103,10 +103,7 @@ class Gaussian(Family):
     def losses(
         self, rows: DistinctRows, mean: np.ndarray, variance: np.ndarray, nugget: np.ndarray
     ) -> np.ndarray:
-        """Those of the mean alone, under the one variance for each target that suits it best."""
-        squares = rows.weights * (rows.Y - mean) ** 2 + rows.scatter
-        level = squares.mean(axis=0) + MIN_NOISE / 100
-        return np.sum(np.log(level) + squares / level - 1, axis=1) / 2
+        return squared_error_losses(rows, mean)
 
     def errors(
         self, rows: DistinctRows, mean: np.ndarray, variance: np.ndarray, nugget: np.ndarray
@@ -282,6 +279,13 @@ def _against_rest(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, n
     rest = shares.sum(axis=1, keepdims=True) - shares
     parts = shares * variance
     return np.log(shares / rest), variance + (parts.sum(axis=1, keepdims=True) - parts) / rest
+
+
+def squared_error_losses(rows: DistinctRows, mean: np.ndarray) -> np.ndarray:
+    """The losses [N] of a mean alone, under the one variance for each target that suits it best."""
+    squares = rows.weights * (rows.Y - mean) ** 2 + rows.scatter
+    level = squares.mean(axis=0) + MIN_NOISE / 100
+    return np.sum(np.log(level) + squares / level - 1, axis=1) / 2
 
 
 def mean_rate(log_rate: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Predictions in the user's own units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from gpflow_vish.arrays import Array, library
 from gpflow_vish.automatic.adopted import AdoptedModel
+from gpflow_vish.automatic.levels import Levels
 from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.preparation import Transform
 
@@ -18,6 +20,7 @@ class Marginals:
 
     transform: Transform
     posterior: Posterior | AdoptedModel
+    levels: Sequence[Levels]
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """The mean [N, L] of the latent function."""
@@ -39,17 +42,24 @@ class Marginals:
         """
         The scaled latent mean and variance [N, L], and the variance that each row has on its own.
 
-        That is the noise, the effect of a level that no training row had, and an allowance for
-        lying outside the range of the training rows. Harmonics were kept for what they add inside
-        that range, so outside they are overconfident.
+        That is the noise, the effect of a level that no training row had, and allowances for lying
+        outside the range of the training rows or in a gap between them. Harmonics were kept for
+        what they add at those rows, so elsewhere they are overconfident.
         """
         inputs = self.transform.inputs
         scaled, excess = inputs.with_excess(X)
-        own = excess * np.isfinite(inputs.margin) / 4
-        for code, level_variance in self._level_variances.items():
-            own += level_variance * inputs.is_new_level(scaled, code)
         mean, variance, noise = self.posterior.moments(scaled)
+        own = self.allowance(scaled, excess, mean, variance, noise)
         return mean, variance, own + noise * with_noise
+
+    def allowance(
+        self, scaled: Array, excess: Array, mean: Array, variance: Array, noise: Array
+    ) -> Array:
+        """The part of a row's own variance that is not noise, on arrays or on tensors."""
+        own = excess * float(np.isfinite(self.transform.inputs.margin)) / 4
+        own = own + sum(levels(scaled) for levels in self.levels)
+        gaps = self.posterior.gaps
+        return library(own).maximum(own, gaps(scaled, mean, variance, noise)) if gaps else own
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
         """The covariance [N, N, L] of the latent function."""
@@ -70,12 +80,3 @@ class Marginals:
         draws = self.posterior.draw_errors(inputs(X), count, rng)
         draws += mean[..., None] + np.sqrt(own)[..., None] * rng.normal(size=draws.shape)
         return targets.mean[:, None] + targets.spread[:, None] * draws
-
-    @cached_property
-    def _level_variances(self) -> dict[int, float]:
-        """The prior variance of each coded column that is in use."""
-        inputs = self.transform.inputs
-        codes = dict(enumerate(inputs.codes, inputs.num_columns))
-        return {
-            codes[g.columns[0]]: g.variance for g in self.posterior.groups if g.columns[0] in codes
-        }

@@ -1,11 +1,13 @@
 """The search for the remainder's metric and shape, and for the nugget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gpflow_vish.automatic.candidate import Candidate
+from gpflow_vish.automatic.levels import Factor
 from gpflow_vish.automatic.objective import Objective
 from gpflow_vish.automatic.quasi_newton import minimise
 from gpflow_vish.automatic.settings import Settings
@@ -27,6 +29,7 @@ class _Trial(NamedTuple):
 class Metric:
     settings: Settings
     inputs: InputScaler
+    factors: Sequence[Factor]
 
     def ties(self, candidate: Candidate) -> np.ndarray:
         """For each column, which rate it takes, or -1 for none. A unit vector has one rate."""
@@ -54,7 +57,8 @@ class Metric:
         even = (ties >= 0) * (np.ptp(candidate.rows.X[:5000], axis=0) > 0) * 1.0
         width = int(np.sum(ties >= 0))
         num_starts = min(self.settings.stretched_starts, self.settings.start_cost // width)
-        promising = _promising(candidate, ties)[:num_starts]
+        may_stretch = np.isinf(self._max_rates(candidate))
+        promising = [tie for tie in _promising(candidate, ties) if may_stretch[tie]][:num_starts]
         starts = [even] + [even * np.where(ties == tie, _STRETCH, 1) for tie in promising]
 
         def first_turn(rates: np.ndarray) -> _Trial:
@@ -77,15 +81,25 @@ class Metric:
         rates = np.append(rates, [3 * usual] * (candidate.rows.X.shape[1] - len(rates)))
         return _start(candidate, (self.ties(candidate) >= 0) * (rates + 0.5 * usual))
 
+    def _max_rates(self, candidate: Candidate) -> np.ndarray:
+        """A continuous column's levels stay correlated, or values between would have no mean."""
+        limits = np.full(candidate.rows.X.shape[1], np.inf)
+        for column, levels, is_whole, _ in self.factors:
+            limits[column] = np.inf if is_whole else 1 / (np.diff(levels).min() + 1e-12)
+        return limits
+
     def _rows(self, candidate: Candidate, factor: float) -> np.ndarray:
         """More for a long table, which can afford them, and for sites, which tell less."""
         count = max(self.settings.metric_rows, candidate.rows.num_rows // 100)
-        return some_rows(candidate, int(factor * count * (2 - candidate.family.is_continuous)))
+        rows = some_rows(candidate, int(factor * count * (2 - candidate.family.is_continuous)))
+        # Only the first rows have distant neighbours, and so tell of the scales that bridge gaps.
+        early = np.geomspace(1, candidate.rows.num_rows, int(self.settings.early_share * len(rows)))
+        return np.union1d(rows, early.astype(int)[:-1])
 
     def _trial(self, candidate: Candidate, rows: np.ndarray, steps: int, weight: float) -> _Trial:
         objective = Objective(candidate, self.ties(candidate), rows, self.settings.dof, weight)
         point, loss = minimise(objective, objective.start, *objective.first_curvature(), steps)
-        return _Trial(loss / len(rows), objective.candidate_at(point))
+        return _Trial(loss / len(rows), objective.candidate_at(point, self._max_rates(candidate)))
 
 
 def _promising(candidate: Candidate, ties: np.ndarray) -> list[int]:

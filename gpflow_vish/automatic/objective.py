@@ -92,12 +92,12 @@ class Objective:
         curvature = spread @ spread.T / (1 + self._error_weight * 0.5) + np.diag(priors)
         return self._with_priors(self.start, losses, gradients), curvature
 
-    def candidate_at(self, point: np.ndarray) -> Candidate:
+    def candidate_at(self, point: np.ndarray, max_rates: np.ndarray) -> Candidate:
         rates, shape, nugget = self._unpack(point)
         all_rates = np.zeros(self._candidate.rows.X.shape[1])
         least = min(_SMALL_RATE, rates.max(initial=0) / 3) / 10
         all_rates[self._columns] = np.where(rates > least, rates, 0)
-        remainder = self._candidate.remainder and Remainder(all_rates, shape)
+        remainder = self._candidate.remainder and Remainder(np.minimum(all_rates, max_rates), shape)
         return self._candidate.but(remainder=remainder, nugget=nugget)
 
     def _misfit(

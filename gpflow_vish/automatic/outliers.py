@@ -6,6 +6,7 @@ from warnings import warn
 import numpy as np
 
 from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.result import Result
 from gpflow_vish.checks import check_rows
 from gpflow_vish.data import Batch, Rows
@@ -22,9 +23,9 @@ def warn_of_outliers(result: Result, rows: DistinctRows, source: Rows) -> None:
     for target in np.flatnonzero(is_far.any(axis=0)):
         far = np.flatnonzero(is_far[:, target])
         some = far[:1000]
-        errors = (
-            rows.Y[some] - result.marginals.mean(rows.X[some])
-        ) / result.transform.targets.spread
+        scaled = result.transform(rows.rows(some))
+        assert isinstance(result.posterior, Posterior)
+        errors = scaled.Y - result.posterior.left_out_mean(some, scaled.X)
         if len(far) * np.mean(errors[:, target] ** 2) > 0.9 * np.sum(offsets[:, target] ** 2):
             limit = abs(rows.Y[far, target] - median[target]).min()
             try:

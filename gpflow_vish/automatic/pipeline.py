@@ -3,11 +3,13 @@
 import numpy as np
 
 from gpflow_vish.automatic import starts, steps
-from gpflow_vish.automatic.calibration import Widths, sharpened
+from gpflow_vish.automatic.calibration import Widths, sharpened, unbiased
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.choice import Chooser
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Labels
+from gpflow_vish.automatic.gaps import GapModel
+from gpflow_vish.automatic.levels import Levels
 from gpflow_vish.automatic.metric import Metric
 from gpflow_vish.automatic.outliers import warn_of_outliers
 from gpflow_vish.automatic.posterior import Posterior, source_sums
@@ -15,8 +17,10 @@ from gpflow_vish.automatic.preparation import (
     Transform,
     choose_transform,
     draw_rows,
+    factors_of,
     layout_of,
     name_bad_location,
+    stations_first,
 )
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.search.candidates import sphere_group
@@ -42,7 +46,7 @@ def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
         name_bad_location(source, settings)
         raise
     if family.is_gaussian:
-        warn_of_outliers(result, kept, source)
+        warn_of_outliers(result, result.memory.rows if result.memory else kept, source)
     return result
 
 
@@ -57,10 +61,13 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     num_rows = (source and source.num_rows) or int(kept.counts.sum())
     num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
     num_held_out = settings.num_held_out(num_sampled)
+    kept = stations_first(kept, num_held_out // 2, settings)
     with share_of_cores():
         transform = choose_transform(kept.rows(slice(num_sampled)), num_held_out, family, settings)
         rows = transform(kept)
-        layout, metric = layout_of(transform.inputs, rows.X), Metric(settings, transform.inputs)
+        factors = factors_of(transform.inputs, kept.rows(slice(num_sampled)))
+        layout = layout_of(transform.inputs, rows.X)
+        metric = Metric(settings, transform.inputs, factors)
         candidate = _choose(family, rows, num_held_out, num_rows, layout, metric)
 
         # Only the harmonics need the inputs to level off. A line and a remainder extrapolate.
@@ -74,12 +81,15 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
         widths = Widths.fit(candidate, num_held_out, layout, settings)
         if isinstance(family, Labels):
             candidate, sums = sharpened(candidate, sums, num_held_out)
-        posterior = Posterior.of(candidate, sums, widths)
+        has_gaps = family.is_continuous and settings.num_neighbors != 0 and settings.gap_rows
+        gaps = GapModel.fit(candidate, inputs.num_columns, settings.gap_rows) if has_gaps else None
+        posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
+        levels = [Levels.of(factor, quick.unguided_mean) for factor in factors]
         shares = _relevance(transform, quick, kept.X[:256])
-        is_needed = candidate.remainder or (family.is_gaussian and settings.keeps(num_rows))
+        is_needed = candidate.remainder or gaps or (family.is_gaussian and settings.keeps(num_rows))
         memory = Memory(kept, source is None, num_rows, kept.num_rows) if is_needed else None
-        return Result(transform, posterior, shares, memory)
+        return Result(transform, posterior, shares, memory, levels)
 
 
 def _choose(
@@ -126,7 +136,8 @@ def _condition(
     else:
         sums = source_sums(candidate, source.map(transform.batch), settings.progress)
     tuned = steps.with_spectra(candidate, sums, steps=1)
-    return tuned, [part.weighted(candidate.nugget / tuned.nugget) for part in sums]
+    sums = [part.weighted(candidate.nugget / tuned.nugget) for part in sums]
+    return unbiased(tuned, sums, settings) if tuned.scale else (tuned, sums)
 
 
 def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gpflow_vish.automatic.calibration import Widths
 from gpflow_vish.automatic.candidate import Candidate, by_latent, stack, unstack
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Sites
+from gpflow_vish.automatic.gaps import GapModel
 from gpflow_vish.automatic.search.groups import Group, feature_map
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.data.rows import add_up
@@ -29,16 +30,17 @@ class Posterior:
     candidate: Candidate
     sums: list[Sums]
     widths: Widths
+    gaps: GapModel | None
 
     @classmethod
-    def of(cls, candidate: Candidate, sums: list[Sums], widths: Widths) -> Self:
+    def of(cls, candidate: Candidate, *others: Any) -> Self:
         """A posterior that holds only what predictions need, and is ready to make them."""
         if candidate.neighbourhoods is None:
             none = np.zeros(0, int)
             sites = Sites(*(values[none] for values in candidate.sites))
-            return cls(candidate.but(rows=candidate.rows.rows(none), sites=sites), sums, widths)
+            return cls(candidate.but(rows=candidate.rows.rows(none), sites=sites), *others)
         candidate.neighbourhoods.forget()
-        return cls(candidate.warm(), sums, widths)
+        return cls(candidate.warm(), *others)
 
     @property
     def family(self) -> Family:
@@ -61,6 +63,10 @@ class Posterior:
     def mean(self, X: np.ndarray) -> np.ndarray:
         """Of the latent function [n, L]."""
         return self.candidate.mean(X)
+
+    def left_out_mean(self, rows: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """The same at training rows, with inputs X, whose own targets a remainder would echo."""
+        return self.candidate.cavities(rows).mean if self.has_remainder else self.mean(X)
 
     def moments(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The latent function's mean and variance [n, L], and the variance of the noise."""
@@ -120,7 +126,7 @@ class Posterior:
 
     def _plus(self, candidate: Candidate, sums: list[Sums]) -> Self:
         totals = unstack(add_up([stack(self.sums), stack(sums)]))
-        return self.of(candidate.conditioned(totals), totals, self.widths)
+        return self.of(candidate.conditioned(totals), totals, self.widths, self.gaps)
 
     def _factors(self, X: np.ndarray) -> np.ndarray:
         return self.widths(X, self.candidate.predict(X).scatter)
@@ -140,7 +146,7 @@ def source_sums(candidate: Candidate, source: Rows, progress: bool) -> list[Sums
     if candidate.family.is_gaussian:
         source = source.map(candidate.scale.profile.reweight) if candidate.scale else source
         return [accumulate(source, *features, progress).weighted(1 / candidate.nugget)]
-    light = Posterior.of(candidate, [], Widths(np.ones(1))).candidate
+    light = Posterior.of(candidate, [], Widths(np.ones(1)), None).candidate
     return unstack(source.sum(partial(_site_sums, light), 4096, progress))
 
 

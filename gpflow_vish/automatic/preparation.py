@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.distinct import DistinctRows, group_rows
 from gpflow_vish.automatic.families import Family
+from gpflow_vish.automatic.levels import Factor, find_factors
 from gpflow_vish.automatic.search.candidates import sphere_group
 from gpflow_vish.automatic.search.directions import direction_group, find_directions
 from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.transform import InputScaler, TargetScaler
-from gpflow_vish.automatic.transform.inputs import find_codes
+from gpflow_vish.automatic.transform.inputs import few_levels
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.parallel import in_blocks
 
@@ -53,6 +54,22 @@ def draw_rows(
     return rows, is_whole
 
 
+def stations_first(rows: DistinctRows, count: int, settings: Settings) -> DistinctRows:
+    """
+    The rows, starting with about `count` from stations that the others lack, if there are stations.
+
+    Those are values of the continuous columns that many rows share. Held out at random, such rows
+    would only show how well a model knows its own stations.
+    """
+    is_continuous = np.any(rows.X[:1000] % 1, axis=0)
+    columns = rows.X[:, :2] if settings.inputs == "latlon" else rows.X[:, is_continuous]
+    first, station = group_rows(columns)
+    if not 100 <= len(first) <= rows.num_rows / 3:
+        return rows
+    is_later = np.random.default_rng(0).random(len(first))[station] > count / rows.num_rows
+    return rows.rows(np.argsort(is_later, kind="stable"))
+
+
 def name_bad_location(source: Rows, settings: Settings) -> None:
     """Raise the error about a location again, with its row in the source and not in a sample."""
     source.sum(partial(_check_locations, settings), 2**17)
@@ -76,7 +93,9 @@ def choose_transform(
     if inputs.is_only_a_sphere:
         return Transform(inputs, targets)
     if settings.codes:
-        inputs = inputs._replace(codes=find_codes(inputs, sample.X, int(rows.counts.sum())))
+        # A low degree can give a few levels an effect each. More get a column that is made for it.
+        coded = [f for f in factors_of(inputs, sample) if f.is_whole and len(f.levels) > 5]
+        inputs = inputs._replace(codes={factor.column: factor.levels for factor in coded})
     if settings.directions:
         rows = rows.rows(slice(num_held_out, num_held_out + 20_000))
         Y, variances = family.first_sites(rows)
@@ -89,6 +108,10 @@ def choose_transform(
         directions = find_directions(Batch(X, Y, weights))
         inputs = inputs._replace(directions=np.pad(directions, [(0, inputs.num_contrasts), (0, 0)]))
     return Transform(inputs, targets)
+
+
+def factors_of(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
+    return find_factors(inputs, sample.X, few_levels(inputs, sample.X, int(sample.counts.sum())))
 
 
 def layout_of(inputs: InputScaler, X: np.ndarray) -> Layout:

@@ -1,5 +1,6 @@
 """The result of an automatic fit."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from gpflow_vish.automatic.adopted import AdoptedModel, in_float64
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.export import as_model
+from gpflow_vish.automatic.levels import Levels
 from gpflow_vish.automatic.marginals import Marginals
 from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.preparation import Transform
@@ -36,10 +38,11 @@ class Result:
     posterior: Posterior | AdoptedModel
     relevance: np.ndarray
     memory: Memory | None
+    levels: Sequence[Levels]
 
     @cached_property
     def marginals(self) -> Marginals:
-        return Marginals(self.transform, self.posterior)
+        return Marginals(self.transform, self.posterior, self.levels)
 
     @cached_property
     def model(self) -> gpflow.models.GPModel:
@@ -49,7 +52,13 @@ class Result:
             return as_model(self.posterior, self.transform.inputs.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.transform, self.posterior, self.relevance, self.memory)
+        return type(self), (
+            self.transform,
+            self.posterior,
+            self.relevance,
+            self.memory,
+            self.levels,
+        )
 
 
 @dataclass

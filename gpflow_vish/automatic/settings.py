@@ -35,12 +35,14 @@ class Settings:
     kept: tuple[int, int] = (5_000_000, 50_000_000)  # That serve as neighbours.
     held_out: int = 10_000  # At most; otherwise a seventh of the sample.
     variance_rows: int = 40_000  # Whose errors show how the variance changes.
+    gap_rows: int = 300  # Of the exact GP that widens intervals far from the rows.
     few_rows: int = 3000  # So few that every update makes all the choices again.
 
     # Neighbours. Prediction takes more than the search, as many as a fixed cost allows.
     search_neighbors: int = 24
     min_neighbors: int = 32
     exact_rows: int = 1500  # Up to here, all rows cost no more than that many neighbours.
+    early_share: float = 0.15  # More of them, from the start of the order.
     metric_rows: int = 4000  # Whose conditional densities tune the remainder.
     dof: float = 8.0  # Of those densities, so that single large errors do not rule.
     error_weight: float = 3.0  # Of the log squared error beside them.

@@ -81,6 +81,9 @@ def _added(
         )
     transform, posterior, memory = result.transform, result.posterior, result.memory
     memory = memory and _remembering(memory, new, source.num_rows or 0, is_whole, settings)
+    if memory and isinstance(posterior, Posterior) and posterior.gaps:
+        rows = memory.rows.rows(slice(None, None, memory.rows.num_rows // settings.few_rows + 1))
+        posterior = replace(posterior, gaps=posterior.gaps.on(transform(rows)))
     if memory and isinstance(posterior, Posterior) and posterior.candidate.remainder:
         count = posterior.candidate.num_neighbors
         if count > MAX_NEIGHBORS:  # All rows were neighbours, and may now be too many for that.

@@ -1,5 +1,6 @@
 """Dask arrays and data frames. The rows stay where they are, and Dask schedules the work."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -17,6 +18,9 @@ from gpflow_vish.data.rows import ArrayRows, Rows, Summand, add_up, choose_rows
 
 _FAN_IN = 8
 """How many partial sums one task adds."""
+
+_SHUFFLE = re.compile("barrier-|shuffle-transfer|hash-join-transfer")
+"""The tasks of a merge or a sort that put a partition's rows in another order on each run."""
 
 
 class DaskRows(Rows):
@@ -37,6 +41,11 @@ class DaskRows(Rows):
         if len(set(map(len, blocks))) > 1:
             counts = " and ".join(str(len(column)) for column in blocks)
             raise ValueError(f"X, Y and weights must have the same blocks, but have {counts}.")
+        if len({_shuffles(column) for column in blocks}) > 1:
+            raise ValueError(
+                "X, Y and weights do not come from one run of the same merge or shuffle, so their "
+                "rows cannot be paired. Call persist() on the whole frame, and then select columns."
+            )
         self._blocks = list(zip(*blocks, strict=True))
         self._learned: dict[str, Any] = {"lengths": lengths}  # Shared with mapped tables.
 
@@ -82,9 +91,13 @@ class DaskRows(Rows):
 def map_blocks(function: Callable[[np.ndarray], Any], X: Any) -> Any:
     """`function` of each block of rows, as lazy Dask arrays. No rows at all give it its types."""
     check_matrix(X)
-    example = function(np.zeros((0, X.shape[1])))
-    job = _once(function)
-    results = [dask.delayed(_on_inputs)(job, i, block) for i, block in enumerate(_blocks(X))]
+    example, job, blocks = function(np.zeros((0, X.shape[1]))), _once(function), _blocks(X)
+    if _shuffles(blocks):
+        raise ValueError(
+            "X comes from a merge or a shuffle, which orders its rows anew on each run, so results "
+            "could not be joined back to it. Call persist() on the whole frame first."
+        )
+    results = [dask.delayed(_on_inputs)(job, i, block) for i, block in enumerate(blocks)]
     lengths = _known_lengths(X) or [np.nan] * len(results)
 
     def assemble(blocks: Sequence[Delayed], like: np.ndarray) -> da.Array:
@@ -121,6 +134,25 @@ def _blocks(array: Any) -> list[Delayed]:
     return list(np.ravel(array.to_delayed(optimize_graph=False)))
 
 
+def _shuffles(blocks: Sequence[Delayed]) -> frozenset[str]:
+    """The names of the shuffles that are still to run. All the blocks share one graph."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in blocks[0].dask}
+    return frozenset(filter(_SHUFFLE.match, names))
+
+
+def _paired(X: Any, *others: Any) -> list[Any]:
+    """A block's arrays. Those that have an index, as X has, are put in the order of its rows."""
+
+    def aligned(other: Any) -> Any:
+        if not (hasattr(X, "loc") and hasattr(other, "loc")) or other.index.equals(X.index):
+            return other
+        if not (other.index.is_unique and X.index.isin(other.index).all()):
+            raise ValueError("X has another index than Y or weights, so rows cannot be paired.")
+        return other.loc[X.index]
+
+    return [X, *map(aligned, others)]
+
+
 def _once(function: Callable) -> Delayed:
     """One node of the graph, which travels to each worker once, and not with every task."""
     return dask.delayed(partial(function), traverse=False)
@@ -148,7 +180,7 @@ def _working_on(block: int) -> Iterator[None]:
 def _on_rows(job: Callable[[ArrayRows], Any], block: int, *arrays: Any) -> Any:
     with _working_on(block):
         check_shapes(*arrays)
-        return job(ArrayRows(*arrays)) if len(arrays[0]) else None
+        return job(ArrayRows(*_paired(*arrays))) if len(arrays[0]) else None
 
 
 def _on_inputs(function: Callable[[np.ndarray], Any], block: int, X: Any) -> Any:

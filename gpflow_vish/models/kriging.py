@@ -1,12 +1,14 @@
-"""The remainder, a stationary GP, conditioned on near rows. All of this is in NumPy."""
+"""The remainder, a stationary GP, conditioned on near rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 from scipy.spatial.distance import cdist
 
+from gpflow_vish.arrays import Array
 from gpflow_vish.engine import vecchia
 from gpflow_vish.engine.compiler import plain
 from gpflow_vish.models.coefficients import inverse_factor
@@ -33,6 +35,14 @@ class Remainder(NamedTuple):
         values = cdist(points, others, "sqeuclidean")
         vecchia.covariances(self.shape, values.reshape(-1))
         return values
+
+    def between(self, X: Array, others: np.ndarray) -> Array:
+        """The covariance [n, N] of rows, which may be tensors, with other rows."""
+        if isinstance(X, np.ndarray):
+            return self.covariance(self.points(X), self.points(others))
+        v0, v1, v2, r0, r2 = self.shape.tolist()
+        d = tf.sqrt(tf.reduce_sum(((X[:, None] - others) * self.rates) ** 2, 2) + 1e-36)
+        return v0 * tf.exp(-r0 * d) + v1 * (1 + d) * tf.exp(-d) + v2 * tf.exp(-((r2 * d) ** 2) / 2)
 
     def times(self, factor: float) -> "Remainder":
         """The remainder with its variance multiplied by `factor`."""

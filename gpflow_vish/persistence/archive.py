@@ -12,7 +12,7 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Raise this whenever a field changes its meaning or is added to a kind, and read the old too."""
 
 _MANIFEST = "gpflow_vish.json"

@@ -9,6 +9,8 @@ from gpflow_vish.automatic.adopted import AdoptedModel
 from gpflow_vish.automatic.calibration import Widths
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.gaps import GapModel
+from gpflow_vish.automatic.levels import Levels
 from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.preparation import Transform
 from gpflow_vish.automatic.result import Fitted, Memory, Result
@@ -32,17 +34,15 @@ _OF_CANDIDATE = "family groups harmonics nugget levels scale guide remainder num
 def _describe_fitted(fitted: Fitted) -> Fields:
     """The scaled rows and their index are left out. They follow from the rows in the memory."""
     result = fitted.result
-    fields: Fields = {name: getattr(result, name) for name in ("transform", "relevance", "memory")}
+    names = "transform", "relevance", "memory", "levels"
+    fields: Fields = {name: getattr(result, name) for name in names}
     if isinstance(result.posterior, AdoptedModel):
         return fields | {"adopted": result.posterior}
-    candidate, sums, widths = (
-        result.posterior.candidate,
-        result.posterior.sums,
-        result.posterior.widths,
-    )
+    candidate = result.posterior.candidate
+    fields |= {name: getattr(result.posterior, name) for name in ("sums", "widths", "gaps")}
     fields |= {name: getattr(candidate, name) for name in _OF_CANDIDATE.split()}
     rates = candidate.neighbourhoods and candidate.neighbourhoods.rates
-    return fields | {"sites": candidate.sites, "index_rates": rates, "sums": sums, "widths": widths}
+    return fields | {"sites": candidate.sites, "index_rates": rates}
 
 
 def _build_fitted(fields: Fields) -> Fitted:
@@ -56,8 +56,16 @@ def _build_fitted(fields: Fields) -> Fitted:
             neighbourhoods = Neighbourhoods(rows.X, fields["index_rates"])
         parts = {name: fields[name] for name in _OF_CANDIDATE.split()}
         candidate = Candidate(rows=rows, sites=sites, neighbourhoods=neighbourhoods, **parts)
-        posterior = Posterior.of(candidate, fields["sums"], fields["widths"])
-    return Fitted(Result(transform, posterior, fields["relevance"], memory))
+        posterior = Posterior.of(candidate, fields["sums"], fields["widths"], fields.get("gaps"))
+    levels = fields.get("levels", _levels_of_codes(transform.inputs, posterior.groups))
+    return Fitted(Result(transform, posterior, fields["relevance"], memory, levels))
+
+
+def _levels_of_codes(inputs: InputScaler, groups: list[Group]) -> list[Levels]:
+    """Up to format 3, a coded column's new level has the prior variance of that column's term."""
+    variances = {group.columns[0]: np.array([group.variance]) for group in groups}
+    codes = enumerate(inputs.codes.items(), inputs.num_columns)
+    return [Levels(*code, True, variances[place]) for place, code in codes if place in variances]
 
 
 FIT_KINDS = named(
@@ -88,6 +96,8 @@ FIT_KINDS = named(
     kind(NoiseFit, "groups profile"),
     kind(NoiseProfile, "log_factor limits"),
     kind(Widths, "constant prior_weight profile"),
+    kind(GapModel, "remainder X Y noise usual"),
+    kind(Levels, "column levels is_whole variance"),
     kind(Sums, "gram cross squares amplitudes log_weights count"),
 )
 
@@ -107,7 +117,8 @@ def migrate_estimator(state: dict[str, Any]) -> dict[str, Any]:
         rows = DistinctRows.unmerged(Batch(*learned.pop("rows_"))).merged()
         memory = Memory(rows, True, int(rows.counts.sum()), rows.num_rows)
     posterior = AdoptedModel(fit["model"], inputs.width, fit["log_rate_noise"])
+    levels = _levels_of_codes(inputs, posterior.groups)
     learned["fitted_"] = Fitted(
-        Result(Transform(inputs, targets), posterior, fit["relevance"], memory)
+        Result(Transform(inputs, targets), posterior, fit["relevance"], memory, levels)
     )
     return state | {"learned": learned}

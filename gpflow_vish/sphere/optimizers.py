@@ -34,6 +34,7 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
                 raise ValueError(f"{option} is not supported: it would move points off the sphere.")
         super().__init__(learning_rate=_checked_rate(learning_rate), **kwargs)
         self._sphere_keys = None if sphere_variables is None else _sphere_keys(sphere_variables)
+        self._has_checked_points = False
 
     @property
     def learning_rate(self) -> TensorLike:
@@ -46,21 +47,26 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
     def build(self, variables: Sequence[Variable]) -> None:
         if self.built:
             return
-        with tf.init_scope():  # values can be read here even while a step is being traced
-            on_sphere = [self._is_on_sphere(*numbered) for numbered in enumerate(variables)]
-            for variable, is_point in zip(variables, on_sphere, strict=True):
-                if is_point:
-                    _check_points(variable)
+        on_sphere = [self._is_on_sphere(*numbered) for numbered in enumerate(variables)]
         super().build(variables)
         self._on_sphere = on_sphere
-        self._positions = {_key(variable): i for i, variable in enumerate(variables)}
         self._slots = list(map(self._add_slots, variables, on_sphere))
+
+    def apply(
+        self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None
+    ) -> None:
+        """Take a step. The first checks the points: `load_model` builds before it loads them."""
+        if not self._has_checked_points:
+            with tf.init_scope():  # values can be read here even while a step is being traced
+                self._check_points(trainable_variables)
+            self._has_checked_points = True
+        super().apply(grads, trainable_variables)
 
     @tf.autograph.experimental.do_not_convert
     def update_step(
         self, gradient: TensorLike | tf.IndexedSlices, variable: Variable, learning_rate: TensorLike
     ) -> None:
-        position = self._positions[_key(variable)]
+        position = self._get_variable_index(variable)  # Also of a replica's copy.
         on_sphere, slots = self._on_sphere[position], self._slots[position]
         rule, coefficients = self._rule(learning_rate)
         coefficients = [_cast(coefficient, variable.dtype) for coefficient in coefficients]
@@ -89,6 +95,12 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
             config["sphere_variables"] = np.flatnonzero(self._on_sphere).tolist()
         return config
 
+    def _check_points(self, variables: Sequence[Variable] | None) -> None:
+        known = self._trainable_variables if self.built else variables
+        for position, variable in enumerate(known or ()):
+            if self._is_on_sphere(position, variable):
+                _check_unit_rows(variable)
+
     def _is_on_sphere(self, position: int, variable: Variable) -> bool:
         keys = self._sphere_keys
         return keys is None or position in keys or _key(variable) in keys
@@ -104,7 +116,7 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
 class RiemannianSGD(_RiemannianOptimizer):
     """Gradient descent along geodesics, with momentum carried by parallel transport.
 
-    :param learning_rate: a positive number, a Keras 2 or Keras 3 schedule, or a callable.
+    :param learning_rate: a number from 0, a Keras 2 or Keras 3 schedule, or a callable.
     :param momentum: the share of the last step that is kept, in [0, 1).
     :param sphere_variables: the variables whose rows are points, or their positions among all
         the variables. The rest get ordinary SGD. By default every variable is on the sphere.
@@ -237,7 +249,7 @@ def _sphere_key(variable: SphereVariable) -> object:
     return _key(variable)
 
 
-def _check_points(variable: Variable) -> None:
+def _check_unit_rows(variable: Variable) -> None:
     name, values = f"the variable {variable.name!r}", variable.numpy()
     try:
         check_same_length(**{name: values})
@@ -260,14 +272,13 @@ def _checked_rate(rate: LearningRate) -> LearningRate:
     if isinstance(rate, tf_keras.optimizers.schedules.LearningRateSchedule):
         return _checked_rate(_Keras2Schedule(rate))
     if isinstance(rate, tf.Variable):
-        _checked_positive("learning_rate", rate)
-        return rate.read_value  # follows later assignments
-    if not callable(rate):
-        return _checked_positive("learning_rate", rate)
+        return _checked_rate(rate.read_value)  # follows later assignments
+    rate = rate if callable(rate) else float(rate)
     with tf.init_scope():
-        first = float(rate(0) if isinstance(rate, LearningRateSchedule) else rate())
-    if not first >= 0:  # a warm-up may start from zero
-        raise ValueError(f"learning_rate must be positive, but starts at {first}.")
+        first = rate(0) if isinstance(rate, LearningRateSchedule) else rate
+        first = float(first() if callable(first) else first)
+    if not 0 <= first < np.inf:  # a warm-up may start from zero
+        raise ValueError(f"learning_rate must be positive or zero, and finite, but is {first}.")
     return rate
 
 

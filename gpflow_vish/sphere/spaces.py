@@ -3,7 +3,6 @@
 `Spheres` is shaped for XLA. Unlike `geometry`, it need not be differentiable or check its inputs.
 """
 
-import math
 from typing import TypeAlias
 
 import numpy as np
@@ -40,7 +39,7 @@ class Spheres:
     def move(self, x: tf.Tensor, v: tf.Tensor, time: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """`exp(x, time * v)`, and the tangent `v` transported there."""
         speed = tf.sqrt(tf.maximum(_dot(v, v), np.finfo(v.dtype.as_numpy_dtype).tiny))
-        cos, sin = _cos_and_sin(time * speed)
+        cos, sin = tf.cos(time * speed), tf.sin(time * speed)
         end = cos * x + sin / speed * v
         # Rescaling keeps rounding errors from adding up over many steps.
         return end * tf.math.rsqrt(_dot(end, end)), cos * v - sin * speed * x
@@ -57,23 +56,3 @@ def _dot(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(terms, axis=-1, keepdims=True)
     *blocks, tail = tf.split(terms, [_FOLD_WIDTH] * folds + [rest], axis=-1)
     return sum(tf.reduce_sum(part, axis=-1, keepdims=True) for part in (sum(blocks), tail))
-
-
-def _cos_and_sin(angle: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Exact to rounding, by series that XLA vectorises. On a CPU `tf.sin` is a scalar call."""
-    turns = angle / (2 * np.pi)
-    half = np.pi * (turns - tf.round(turns))  # half the angle, within ±π/2
-    num_terms = 11 if angle.dtype == tf.float64 else 7
-    cos = _alternating_series(half * half, range(0, 2 * num_terms, 2))
-    sin = half * _alternating_series(half * half, range(1, 2 * num_terms, 2))
-    # The divisor is 1. Dividing makes XLA compute the series once per row, not once per entry.
-    one = cos * cos + sin * sin
-    return (cos * cos - sin * sin) / one, 2 * cos * sin / one
-
-
-def _alternating_series(z: tf.Tensor, orders: range) -> tf.Tensor:
-    """Σ (−z)^k / orders[k]!, by Horner's rule."""
-    total = tf.zeros_like(z)
-    for order in reversed(orders):
-        total = 1 / math.factorial(order) - z * total
-    return total

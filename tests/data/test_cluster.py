@@ -117,3 +117,27 @@ def test_a_worker_that_dies_in_the_middle_changes_nothing(tmp_path):
     rows = as_rows((da.from_array(X, 50), Y)).map(die_once)
     assert_same_fit(collapsed(rows), collapsed((X, Y)))
     assert marker.exists()
+
+
+def test_rows_are_paired_by_their_index():
+    frame = dd.from_pandas(FRAME, npartitions=4)
+    backwards = frame["y"].map_partitions(lambda part: part[::-1])
+    assert_same_fit(collapsed((frame[["a", "b"]], backwards)), collapsed((X, Y)))
+    with pytest.raises(ValueError, match="another index"):
+        collapsed((frame[["a", "b"]], backwards.reset_index(drop=True))).elbo()
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+def test_a_merged_frame_is_paired_or_refused(method):
+    left, right = (dd.from_pandas(FRAME[["row", *c]], npartitions=4) for c in (["a", "b"], ["y"]))
+    merged = left.merge(right, on="row", shuffle_method=method, broadcast=False)
+    with dask.config.set(scheduler="sync" if method == "disk" else None):
+        model = collapsed((merged[["a", "b"]], merged["y"]))
+        assert_same_fit(model, collapsed((X, Y)))
+        with pytest.raises(ValueError, match="cannot be paired. Call persist"):
+            collapsed((merged[["a", "b"]].persist(), merged["y"]))
+        with pytest.raises(ValueError, match="could not be joined back"):
+            model.predict(merged[["a", "b"]])
+        merged = merged.persist()
+        joined = merged.assign(mean=model.predict(merged[["a", "b"]])[0][:, 0]).compute()
+    assert_close([joined.sort_values("row")["mean"]], [model.predict(X)[0][:, 0]])

@@ -1,4 +1,7 @@
 import functools
+import subprocess
+import sys
+from functools import partial
 
 import gpflow
 import keras
@@ -207,8 +210,8 @@ def test_a_keras_model_fits_and_its_optimiser_serialises(rng, points):
     assert restored.get_config()["sphere_variables"] == [0]
 
 
-@pytest.mark.parametrize("rate", [0, -0.1, np.nan, keras.optimizers.schedules.CosineDecay(-1.0, 9)])
-def test_a_learning_rate_that_is_not_positive_is_refused(name, rate):
+@pytest.mark.parametrize("rate", [-0.1, np.nan, keras.optimizers.schedules.CosineDecay(-1.0, 9)])
+def test_a_negative_learning_rate_is_refused(name, rate):
     with pytest.raises(ValueError, match="learning_rate must be positive"):
         OPTIMIZERS[name](rate)
     with pytest.raises(ValueError, match="learning_rate must be positive"):
@@ -250,3 +253,67 @@ def test_bad_options_are_named(options, error, message):
 def test_bad_variables_and_gradients_are_named(start, gradient, message, wrap):
     with pytest.raises(ValueError, match=message):
         train(sphere.RiemannianSGD(), np.array(start), [np.array(gradient)], wrap)
+
+
+def embedding_model(optimizer, points):
+    embedding = keras.layers.Embedding(4, 3)  # Its initial rows are not on the sphere.
+    model = keras.Sequential([keras.Input((), dtype="int32"), embedding, keras.layers.Dense(1)])
+    embedding.set_weights([points])
+    model.compile(optimizer(sphere_variables=embedding.weights), "mse")
+    return model
+
+
+def test_a_saved_model_goes_on_training_as_the_original_does(points, tmp_path):
+    model, data = embedding_model(sphere.RiemannianAdam, points), (np.arange(4), np.ones(4))
+    model.train_on_batch(*data)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    for each in (model, loaded):
+        each.train_on_batch(*data)
+    assert_allclose(loaded.get_weights()[0], model.get_weights()[0], atol=1e-7)
+
+
+def test_a_callback_may_warm_up_from_zero(points):
+    model = embedding_model(partial(sphere.RiemannianSGD, 0.0), points)
+    rows = []
+    callbacks = [
+        keras.callbacks.LearningRateScheduler(lambda epoch: 0.5 * epoch),
+        keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: rows.append(model.get_weights()[0])),
+    ]
+    model.fit(np.arange(4), np.full(4, 5.0), epochs=2, verbose=0, callbacks=callbacks)
+    assert_allclose(rows[0], points, atol=1e-6)
+    assert not np.allclose(rows[1], points, atol=0.01)
+
+
+_MIRRORED = """
+import numpy as np, tensorflow as tf
+cpu, copy = tf.config.list_physical_devices("CPU")[0], tf.config.LogicalDeviceConfiguration()
+tf.config.set_logical_device_configuration(cpu, [copy, copy])
+from gpflow_vish import sphere
+
+def train(strategy):
+    with strategy.scope():
+        points, offset = tf.Variable([[1.0, 0, 0], [0, 0.6, 0.8]]), tf.Variable(1.0)
+        optimizer = sphere.RiemannianAdam(0.1, sphere_variables=[points])
+        optimizer.build([points, offset])
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = (tf.reduce_sum(points[:, 1]) + offset) ** 2 / strategy.num_replicas_in_sync
+        optimizer.apply(tape.gradient(loss, [points, offset]), [points, offset])
+
+    run = tf.function(lambda: strategy.run(step))
+    for _ in range(3):
+        run()
+    return [copy.numpy() for copy in strategy.experimental_local_results(points)]
+
+(alone,) = train(tf.distribute.get_strategy())
+copies = train(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+assert alone[0, 1] < -0.2
+np.testing.assert_allclose(copies, [alone, alone], atol=1e-6)
+"""
+
+
+def test_two_mirrored_replicas_take_the_steps_of_one():
+    result = subprocess.run([sys.executable, "-c", _MIRRORED], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]

@@ -108,27 +108,17 @@ class InputScaler(NamedTuple):
             scaled = np.hstack([scaled, *self.guide(scaled, with_variance=False)])
         return scaled, column_squares(outside.T)[:, None]
 
-    def is_new_level(self, scaled: np.ndarray, column: int) -> np.ndarray:
-        """Whether each scaled row [N, 1] lies between the known levels of a coded column."""
-        levels = self.codes[column]
-        position = np.interp(scaled[:, [column]], levels, np.arange(len(levels)), -0.5, -0.5)
-        return abs(position - np.round(position)) > 1e-3
+    def position(self, column: int, width: int) -> int:
+        """Where an ordinary one of the `width` columns of X stands in the result."""
+        return column + self.num_columns - self.num_contrasts - width
 
 
-def find_codes(inputs: InputScaler, X: np.ndarray, num_rows: int) -> dict[int, np.ndarray]:
-    """
-    The scaled levels of the columns that may be coded categories.
-
-    Those hold whole numbers: too many for a low degree, but with several of `num_rows` for each.
-    """
-    most, codes = min(_MAX_LEVELS, num_rows // 4), {}
-    shift = inputs.num_columns - inputs.num_contrasts - X.shape[1]
-    for column in range(inputs.location_width, X.shape[1]):
-        if np.all(X[:, column] % 1 == 0):
-            rows = np.unique(X[:, column], return_index=True)[1]
-            if 5 < len(rows) <= most:
-                codes[column + shift] = np.unique(inputs(X[rows])[:, column + shift])
-    return codes
+def few_levels(inputs: InputScaler, X: np.ndarray, num_rows: int) -> dict[int, np.ndarray]:
+    """The values of each ordinary column that has few, with several of `num_rows` for each."""
+    most = min(_MAX_LEVELS, num_rows // 4)
+    columns = [c for c in range(inputs.location_width, X.shape[1]) if len(set(X[:2000, c])) <= most]
+    levels = {column: np.unique(X[:, column]) for column in columns}
+    return {column: values for column, values in levels.items() if 2 < len(values) <= most}
 
 
 def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:

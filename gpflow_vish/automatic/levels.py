@@ -1,0 +1,96 @@
+"""
+Columns that take only a few values, as codes and the factors of a designed experiment do.
+
+Held-out rows have those values too, so they say nothing of the ones in between. Instead a model is
+followed along the column, to see how well its values at some levels foretell the others.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpflow_vish.arrays import Array, interpolate, library
+from gpflow_vish.automatic.transform.inputs import InputScaler
+
+_WINDOW, _PROBES = 5, 100
+_OFF_LEVEL = 0.03
+"""The share of predictions that the choice of a model expects between a column's levels."""
+
+
+class Factor(NamedTuple):
+    """A column of X with few levels, and some rows moved along it."""
+
+    column: int  # Among the scaled columns.
+    levels: np.ndarray  # Scaled, in ascending order.
+    is_whole: bool  # Whole numbers may be codes, of which neighbours need not be alike.
+    probes: np.ndarray  # Scaled [W + 1, n, D']: at W adjacent levels, then between the middle two.
+
+    def errors(self, mean: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Mean squares [P] of a level, and of a midpoint, less the polynomial through the rest."""
+        values = mean(np.vstack(self.probes)).reshape(*self.probes.shape[:2], -1)
+        places = np.arange(len(values) - 1)
+        middle, others = len(places) // 2, np.delete(places, len(places) // 2)
+        level = values[middle] - _polynomial(others - middle, values[others])
+        between = values[-1] - _polynomial(places - middle + 0.5, values[:-1])
+        return np.mean(level**2, axis=0), np.mean(between**2, axis=0)
+
+
+class Levels(NamedTuple):
+    """The variance [P] of the function at a scaled column's values that no training row had."""
+
+    column: int
+    levels: np.ndarray
+    is_whole: bool
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, factor: Factor, mean: Callable[[np.ndarray], np.ndarray]) -> "Levels":
+        level, between = factor.errors(mean)
+        # Half of a code's error is that of the others. A midpoint is far nearer to them.
+        return cls(*factor[:3], level / (2 if factor.is_whole else 8) + between)
+
+    def __call__(self, X: Array) -> Array:
+        """The variance [N, P] at scaled rows. It grows from zero at each known level."""
+        places, xp = np.arange(len(self.levels)), library(X)
+        place = interpolate(X[:, self.column, None], self.levels, places)
+        distance = abs(place - xp.round(place))
+        if not self.is_whole:
+            return xp.sin(np.pi * distance) ** 2 * 2 * self.variance
+        beyond = abs(X[:, self.column, None] - interpolate(place, places, self.levels))
+        return xp.minimum(1e3 * (distance + beyond), 1) ** 2 * self.variance
+
+
+def find_factors(inputs: InputScaler, X: np.ndarray, few: dict[int, np.ndarray]) -> list[Factor]:
+    """Those of the columns with `few` levels that are codes, or that vary apart from the others."""
+    scaled = inputs(X[:5000])[:, : inputs.num_columns]
+    scaled -= scaled.mean(axis=0)
+    rows, factors = np.resize(X, (_PROBES, X.shape[1])), []
+    for source, levels in few.items():
+        column, is_whole = inputs.position(source, X.shape[1]), bool(np.all(levels % 1 == 0))
+        overlaps = np.sort((scaled[:, column] @ scaled) ** 2 / (np.sum(scaled**2, 0) + 1e-300))
+        if is_whole or overlaps[:-1].max(initial=0) < overlaps[-1] / 10:
+            size = min(_WINDOW, len(levels))
+            window = levels[
+                np.arange(size)[:, None] + np.arange(_PROBES) % (len(levels) - size + 1)
+            ]
+            values = np.vstack([window, window[size // 2 - 1 : size // 2 + 1].mean(axis=0)])
+            probes = np.stack([_moved(inputs, rows, source, v) for v in values])
+            known = _moved(inputs, np.resize(X, (len(levels), X.shape[1])), source, levels)
+            factors.append(Factor(column, known[:, column], is_whole, probes))
+    return factors
+
+
+def swing(factors: Sequence[Factor], mean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The squared error [P] that a model adds by straying between continuous columns' levels."""
+    strays = (factor.errors(mean)[1] for factor in factors if not factor.is_whole)
+    return _OFF_LEVEL * sum(strays, np.zeros(1))
+
+
+def _polynomial(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """At zero, the polynomial that has these values [W, ...] at these places [W]."""
+    return np.tensordot(np.linalg.inv(np.vander(places))[-1], values, 1)
+
+
+def _moved(inputs: InputScaler, X: np.ndarray, column: int, values: np.ndarray) -> np.ndarray:
+    return inputs(np.where(np.arange(X.shape[1]) == column, values[:, None], X))
