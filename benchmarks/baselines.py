@@ -122,7 +122,7 @@ def train_svgp(
         gpflow.keras.tf_keras.optimizers.legacy.Adam(0.01),
         tf.Variable(0.0, dtype=tf.float64),
     )
-    natural_gradient, q = gpflow.optimizers.NaturalGradient(gamma), [model.q_mu, model.q_sqrt]
+    natural_gradient, q = vish.optimizers.NaturalGradient(gamma), [model.q_mu, model.q_sqrt]
     gpflow.set_trainable(q, not natural)
 
     @tf.function

@@ -21,6 +21,11 @@ def library(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else tf
 
 
+def elementary(array: Array) -> ModuleType:
+    """The same for the elementary functions that TensorFlow has only under NumPy's names."""
+    return np if isinstance(array, np.ndarray) else tf.experimental.numpy
+
+
 def take(array: Array, rows: np.ndarray) -> Array:
     """The given rows of an array."""
     return array.take(rows, axis=0) if isinstance(array, np.ndarray) else tf.gather(array, rows)
@@ -29,6 +34,30 @@ def take(array: Array, rows: np.ndarray) -> Array:
 def concatenate(arrays: Sequence[Array]) -> Array:
     """The rows of all the arrays, one array after another."""
     return np.concatenate(arrays) if isinstance(arrays[0], np.ndarray) else tf.concat(arrays, 0)
+
+
+def side_by_side(matrices: Sequence[Array]) -> Array:
+    """The columns of all the matrices."""
+    is_numpy = isinstance(matrices[0], np.ndarray)
+    return np.concatenate(matrices, axis=1) if is_numpy else tf.concat(matrices, 1)
+
+
+def columns_of(matrix: Array, columns: Sequence[int] | np.ndarray) -> Array:
+    columns = np.asarray(columns, int)
+    return (
+        matrix[:, columns] if isinstance(matrix, np.ndarray) else tf.gather(matrix, columns, axis=1)
+    )
+
+
+def clip(array: Array, low: Array, high: Array) -> Array:
+    return library(array).minimum(library(array).maximum(array, low), high)
+
+
+def asinh(array: Array, where: np.ndarray) -> Array:
+    """`array`, with the inverse hyperbolic sine taken `where` that is true."""
+    if isinstance(array, np.ndarray):
+        return np.arcsinh(array, out=array.copy("K"), where=where)
+    return tf.where(where, tf.asinh(array), array)
 
 
 def transpose(matrix: Array) -> Array:

@@ -1,15 +1,28 @@
 """From raw inputs to the features r^p phi(z), for every term of a sum at once."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from gpflow_vish.arrays import Array, ones_like
+from gpflow_vish.arrays import Array, ones_like, transpose
 from gpflow_vish.engine.compiler import plain
 from gpflow_vish.engine.features import Plan, add_features
 from gpflow_vish.harmonics.recurrence import Recurrence
-from gpflow_vish.projections import Sphere, Spheres
+from gpflow_vish.projections import Sphere, Spheres, check_inputs
+
+
+class InputTransform(Protocol):
+    """A fixed map of rows, on arrays and on tensors."""
+
+    @property
+    def input_width(self) -> int: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def __call__(self, X: Array) -> Array: ...
 
 
 class Term(NamedTuple):
@@ -23,9 +36,11 @@ class Term(NamedTuple):
 class FeatureMap:
     """The fixed part of a set of features. It holds only NumPy arrays, so it can go anywhere."""
 
+    _transform: InputTransform | None = None
+
     def __init__(self, terms: Sequence[Term]) -> None:
         self.terms = list(terms)
-        self._key = tuple(
+        self._key: tuple = tuple(
             (t.sphere, t.indices.astype(int).tobytes(), t.radial_power) for t in terms
         )
         self._spheres = Spheres([term.sphere for term in terms])
@@ -39,6 +54,14 @@ class FeatureMap:
         self._plan = Plan(
             spheres.sources, spheres.starts, powers[:, 0], *self._recurrence.flattened()
         )
+
+    def after(self, transform: InputTransform | None) -> Self:
+        """The map that applies `transform` to X first."""
+        if transform is None:
+            return self
+        composed = copy(self)
+        composed._transform, composed._key = transform, (self._key, id(transform))
+        return composed
 
     def __eq__(self, other: object) -> bool:
         """Equal maps share their traced programs, as when a cluster sends one for each pass."""
@@ -56,7 +79,7 @@ class FeatureMap:
         """
         if isinstance(X, np.ndarray):
             members, factors = np.arange(len(X))[:, None], np.full(len(X), row_factors)[:, None]
-            return self._compiled(self._plan, self._spheres.read(X).T, scales, members, factors)
+            return self._compiled(self._plan, self._read(X), scales, members, factors)
         points, amplitudes = self.project(X, scales, row_factors)
         return self._recurrence(points, amplitudes), amplitudes
 
@@ -65,10 +88,19 @@ class FeatureMap:
     ) -> np.ndarray:
         """The features [M, n] of weighted sums of checked rows, given by two arrays [n, k]."""
         sources = self._spheres.in_place()
-        if sources is None:
-            sources, X = self._spheres.sources, self._spheres.read(X[members.ravel()]).T
+        if sources is None or self._transform:
+            sources, X = self._spheres.sources, self._read(X[members.ravel()])
             members = np.arange(members.size).reshape(members.shape)
         return self._compiled(self._plan._replace(sources=sources), X, scales, members, factors)[0]
+
+    def _transformed(self, X: Array) -> Array:
+        if self._transform is None:
+            return X
+        check_inputs(transpose(X))  # The transform would take an infinity for a large value.
+        return self._transform(X)
+
+    def _read(self, X: np.ndarray) -> np.ndarray:
+        return self._spheres.read(self._transformed(X)).T
 
     def _compiled(
         self, plan: Plan, X: np.ndarray, scales: Array, members: np.ndarray, factors: np.ndarray
@@ -81,7 +113,7 @@ class FeatureMap:
 
     def project(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """The points [C, N] on all the spheres, and the same amplitudes."""
-        points, radii = self._spheres(X, scales)
+        points, radii = self._spheres(self._transformed(X), scales)
         amplitudes = ones_like(radii) * row_factors
         for has_factor in self._has_factor:
             amplitudes *= radii * has_factor + (1 - has_factor)

@@ -7,9 +7,11 @@ from typing import Self
 import gpflow
 import numpy as np
 
+from gpflow_vish.arrays import Array, ones_like
 from gpflow_vish.automatic.families import Counts, Family, Gaussian, Labels
 from gpflow_vish.automatic.search.groups import Group
 from gpflow_vish.data import Rows
+from gpflow_vish.defaults import default_float
 from gpflow_vish.kernels import Pruned
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.models import CollapsedGPR, ExactGPR, HarmonicNoise, Predictor
@@ -18,7 +20,7 @@ from gpflow_vish.models.correlations import DenseCorrelation
 
 def in_float64() -> AbstractContextManager:
     """Automatic fits are ill-conditioned in float32, whatever GPflow's default is."""
-    return gpflow.config.as_context(gpflow.config.Config(float=np.float64))
+    return default_float(np.float64)
 
 
 class AdoptedModel:
@@ -28,7 +30,7 @@ class AdoptedModel:
     :param log_rate_noise: for counts, the variance of the noise on the log rate.
     """
 
-    has_remainder, gaps = False, None
+    has_remainder = False
 
     def __init__(self, model: gpflow.models.GPModel, width: int, log_rate_noise: float) -> None:
         self.model, self.width, self.log_rate_noise = model, width, log_rate_noise
@@ -54,12 +56,10 @@ class AdoptedModel:
         return self._predictor(X, with_variance=False)[0]
 
     def moments(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mean, variance = self._predictor(X)
-        return (
-            mean,
-            variance,
-            self._level * (self._profile(X) if self._profile else np.ones((1, 1))),
-        )
+        return *self._predictor(X), self.nugget(X)  # type: ignore[return-value]
+
+    def nugget(self, X: Array) -> Array:
+        return (self._profile(X) if self._profile else ones_like(X[:, :1])) * self._level
 
     def covariance(self, X: np.ndarray) -> np.ndarray:
         with in_float64():

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from gpflow_vish.arrays import Array, ones_like
 from gpflow_vish.automatic.candidate import Candidate, Prediction
 from gpflow_vish.automatic.families import Gaussian
 from gpflow_vish.automatic.gaps import overfit_factor
@@ -31,11 +32,9 @@ class Widths(NamedTuple):
     prior_weight: float = np.inf  # Of the model's variance, against the neighbours' own scatter.
     profile: NoiseFit | None = None  # What is left that depends on the inputs.
 
-    def __call__(self, X: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array, scatter: Array) -> Array:
         """The factors [n, P] at scaled rows whose neighbours have this scatter."""
-        factors = self.constant * (
-            self.profile.profile(X) if self.profile else np.ones((len(X), 1))
-        )
+        factors = (self.profile.profile(X) if self.profile else ones_like(X[:, :1])) * self.constant
         if self.prior_weight == np.inf:
             return factors
         return (

@@ -69,6 +69,9 @@ class GapModel:
         )
         return maximum(doubts[0], doubts[1] / 2) * maximum(error - variance, 0)
 
+    def __reduce__(self) -> tuple:
+        return type(self), (self.remainder, self.X, self.Y, self.noise, self.usual)
+
     @cached_property
     def _solution(self) -> tuple[np.ndarray, np.ndarray, float, float]:
         """The inverse factor and the coefficients; a typical variance; and its factor."""

@@ -14,7 +14,7 @@ from gpflow_vish.arrays import Array, interpolate, library
 from gpflow_vish.automatic.transform.inputs import InputScaler
 
 _WINDOW, _PROBES = 5, 100
-_OFF_LEVEL = 0.03
+_OFF_LEVEL = 0.005
 """The share of predictions that the choice of a model expects between a column's levels."""
 
 

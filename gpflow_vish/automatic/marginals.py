@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpflow_vish.arrays import Array, library
+from gpflow_vish.arrays import Array
 from gpflow_vish.automatic.adopted import AdoptedModel
 from gpflow_vish.automatic.levels import Levels
 from gpflow_vish.automatic.posterior import Posterior
@@ -42,24 +42,19 @@ class Marginals:
         """
         The scaled latent mean and variance [N, L], and the variance that each row has on its own.
 
-        That is the noise, the effect of a level that no training row had, and allowances for lying
-        outside the range of the training rows or in a gap between them. Harmonics were kept for
-        what they add at those rows, so elsewhere they are overconfident.
+        That is the noise, the effect of a level that no training row had, and an allowance for
+        lying outside the range of the training rows. Harmonics were kept for what they add inside
+        that range, so outside they are overconfident.
         """
         inputs = self.transform.inputs
         scaled, excess = inputs.with_excess(X)
         mean, variance, noise = self.posterior.moments(scaled)
-        own = self.allowance(scaled, excess, mean, variance, noise)
-        return mean, variance, own + noise * with_noise
+        return mean, variance, self.allowance(X, scaled, excess) + noise * with_noise
 
-    def allowance(
-        self, scaled: Array, excess: Array, mean: Array, variance: Array, noise: Array
-    ) -> Array:
+    def allowance(self, X: Array, scaled: Array, excess: Array) -> Array:
         """The part of a row's own variance that is not noise, on arrays or on tensors."""
         own = excess * float(np.isfinite(self.transform.inputs.margin)) / 4
-        own = own + sum(levels(scaled) for levels in self.levels)
-        gaps = self.posterior.gaps
-        return library(own).maximum(own, gaps(scaled, mean, variance, noise)) if gaps else own
+        return own + sum(levels(scaled) for levels in self.levels)
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
         """The covariance [N, N, L] of the latent function."""

@@ -24,9 +24,9 @@ from gpflow_vish.automatic.preparation import (
 )
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.search.candidates import sphere_group
-from gpflow_vish.automatic.search.groups import Layout, linear_group
+from gpflow_vish.automatic.search.groups import Group, Layout, linear_group
 from gpflow_vish.automatic.search.relevance import relevance
-from gpflow_vish.automatic.settings import MAX_INPUTS, Settings
+from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.checks import RowError
 from gpflow_vish.data import Rows
 from gpflow_vish.models import Sums
@@ -35,9 +35,6 @@ from gpflow_vish.parallel import share_of_cores
 
 def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
     """Draw as many rows as a model may keep, and fit to them."""
-    width = source.widths()[0]
-    if not 1 <= width <= MAX_INPUTS:
-        raise ValueError(f"X has {width} columns, and from 1 to {MAX_INPUTS} are allowed.")
     source = source.map(family.encode)
     try:
         kept, is_whole = draw_rows(source, family, settings, seed)
@@ -57,17 +54,12 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     :param kept: rows in the user's units and in random order. The first of them are held out.
     :param source: the table that they were drawn from, unless they are all of it.
     """
-    settings.check_neighbors(kept.num_rows)
     num_rows = (source and source.num_rows) or int(kept.counts.sum())
     num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
     num_held_out = settings.num_held_out(num_sampled)
     kept = stations_first(kept, num_held_out // 2, settings)
     with share_of_cores():
-        transform = choose_transform(kept.rows(slice(num_sampled)), num_held_out, family, settings)
-        rows = transform(kept)
-        factors = factors_of(transform.inputs, kept.rows(slice(num_sampled)))
-        layout = layout_of(transform.inputs, rows.X)
-        metric = Metric(settings, transform.inputs, factors)
+        transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
         candidate = _choose(family, rows, num_held_out, num_rows, layout, metric)
 
         # Only the harmonics need the inputs to level off. A line and a remainder extrapolate.
@@ -85,11 +77,35 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
         gaps = GapModel.fit(candidate, inputs.num_columns, settings.gap_rows) if has_gaps else None
         posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
-        levels = [Levels.of(factor, quick.unguided_mean) for factor in factors]
+        levels = [Levels.of(factor, quick.unguided_mean) for factor in metric.factors]
         shares = _relevance(transform, quick, kept.X[:256])
         is_needed = candidate.remainder or gaps or (family.is_gaussian and settings.keeps(num_rows))
         memory = Memory(kept, source is None, num_rows, kept.num_rows) if is_needed else None
         return Result(transform, posterior, shares, memory, levels)
+
+
+def choose_features(
+    source: Rows, family: Family, settings: Settings, seed: int
+) -> tuple[Transform, list[Group]]:
+    """Only the choices of a fit that has no remainder: the transform, harmonics and spectra."""
+    kept, _ = draw_rows(source.map(family.encode), family, settings, seed)
+    num_held_out = settings.num_held_out(kept.num_rows)
+    with share_of_cores():
+        transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
+        candidate = _choose(family, rows, num_held_out, source.num_rows or 0, layout, metric)
+    return transform, candidate.groups
+
+
+def _prepare(
+    kept: DistinctRows, num_held_out: int, family: Family, settings: Settings
+) -> tuple[Transform, DistinctRows, Layout, Metric]:
+    """The transform, the scaled rows, and what the searches need to know of their columns."""
+    settings.check_neighbors(kept.num_rows)
+    sample = kept.rows(slice(settings.sample_size(kept.X.shape[1])))
+    transform = choose_transform(sample, num_held_out, family, settings)
+    rows, inputs = transform(kept), transform.inputs
+    metric = Metric(settings, inputs, factors_of(inputs, sample))
+    return transform, rows, layout_of(inputs, rows.X), metric
 
 
 def _choose(

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpflow_vish.arrays import Array, ones_like
 from gpflow_vish.automatic.calibration import Widths
-from gpflow_vish.automatic.candidate import Candidate, by_latent, stack, unstack
+from gpflow_vish.automatic.candidate import Candidate, Prediction, by_latent, stack, unstack
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Sites
 from gpflow_vish.automatic.gaps import GapModel
@@ -70,9 +71,22 @@ class Posterior:
 
     def moments(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The latent function's mean and variance [n, L], and the variance of the noise."""
-        mean, variance, nugget, scatter = self.candidate.predict(X)
-        factors = self.widths(X, scatter)
-        return mean, variance * factors, nugget * factors
+        prediction = self.candidate.predict(X)
+        return prediction.mean, *self.calibrated(X, prediction)
+
+    def nugget(self, X: Array) -> Array:
+        """The noise variance [n, 1 or L] before calibration, at arrays or at tensors."""
+        candidate = self.candidate
+        profile = candidate.scale.profile(X) if candidate.scale else ones_like(X[:, :1])
+        return profile * (candidate.nugget * candidate.levels)
+
+    def calibrated(self, X: Array, prediction: Prediction) -> tuple[Array, Array]:
+        """The candidate's latent variance and noise, as wide as they must be. Tensors will do."""
+        factors = self.widths(X, prediction.scatter)
+        variance, noise = prediction.variance * factors, prediction.nugget * factors
+        return variance + (
+            self.gaps(X, prediction.mean, variance, noise) if self.gaps else 0
+        ), noise
 
     def covariance(self, X: np.ndarray) -> np.ndarray:
         """Of the latent function [n, n, L]."""
@@ -129,7 +143,9 @@ class Posterior:
         return self.of(candidate.conditioned(totals), totals, self.widths, self.gaps)
 
     def _factors(self, X: np.ndarray) -> np.ndarray:
-        return self.widths(X, self.candidate.predict(X).scatter)
+        """By how much calibration multiplies the latent variance. Correlations stay as they are."""
+        prediction = self.candidate.predict(X)
+        return self.calibrated(X, prediction)[0] / (prediction.variance + 1e-300)
 
     def _parts(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each latent function: differenced features [M, n], and the remainder's deviations."""

@@ -11,7 +11,7 @@ from gpflow_vish.automatic.levels import Factor, find_factors
 from gpflow_vish.automatic.search.candidates import sphere_group
 from gpflow_vish.automatic.search.directions import direction_group, find_directions
 from gpflow_vish.automatic.search.groups import Layout
-from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.settings import MAX_INPUTS, Settings
 from gpflow_vish.automatic.transform import InputScaler, TargetScaler
 from gpflow_vish.automatic.transform.inputs import few_levels
 from gpflow_vish.data import Batch, Rows
@@ -41,6 +41,9 @@ def draw_rows(
     source: Rows, family: Family, settings: Settings, seed: int, allow_none: bool = False
 ) -> tuple[DistinctRows, bool]:
     """As many rows as a model may keep, merged and in random order, and whether that is all."""
+    width = source.widths()[0]
+    if not 1 <= width <= MAX_INPUTS:
+        raise ValueError(f"X has {width} columns, and from 1 to {MAX_INPUTS} are allowed.")
     sample = source.sample(settings.kept_size(sum(source.widths())), np.random.default_rng(seed))
     is_whole = sample.num_rows == source.num_rows
     if not (sample.weights.any() or allow_none):

@@ -46,6 +46,9 @@ class Result:
 
     @cached_property
     def model(self) -> gpflow.models.GPModel:
+        return self.new_model()
+
+    def new_model(self) -> gpflow.models.GPModel:
         if isinstance(self.posterior, AdoptedModel):
             return deepcopy(self.posterior.model)
         with in_float64():

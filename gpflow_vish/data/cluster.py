@@ -19,7 +19,7 @@ from gpflow_vish.data.rows import ArrayRows, Rows, Summand, add_up, choose_rows
 _FAN_IN = 8
 """How many partial sums one task adds."""
 
-_SHUFFLE = re.compile("barrier-|shuffle-transfer|hash-join-transfer")
+_SHUFFLE = re.compile("diskshuffle|shuffle-transfer|hash-join-transfer")
 """The tasks of a merge or a sort that put a partition's rows in another order on each run."""
 
 
@@ -137,7 +137,8 @@ def _blocks(array: Any) -> list[Delayed]:
 def _shuffles(blocks: Sequence[Delayed]) -> frozenset[str]:
     """The names of the shuffles that are still to run. All the blocks share one graph."""
     names = {str(key[0] if isinstance(key, tuple) else key) for key in blocks[0].dask}
-    return frozenset(filter(_SHUFFLE.match, names))
+    is_pending = any("barrier" in name for name in names)  # A finished one may lend its name.
+    return frozenset(filter(_SHUFFLE.match, names) if is_pending else ())
 
 
 def _paired(X: Any, *others: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gpflow_vish.automatic.raw_model import RawModel
 from gpflow_vish.automatic.report import describe
 from gpflow_vish.automatic.result import Fitted, Result
 from gpflow_vish.automatic.settings import Settings
@@ -43,6 +44,17 @@ class VISHEstimator(BaseEstimator):
         """Each input's share of the variation in the predictions, found by shuffling it."""
         check_is_fitted(self)
         return self.fitted_.relevance
+
+    def to_gpflow(self) -> gpflow.models.GPModel:
+        """
+        The fit as a GPflow model whose predictions are differentiable in the raw, numeric inputs.
+
+        :return: a model in float64, with nothing to train. For values, `predict_f` and `predict_y`
+            are in the target's units, and agree with `predict`. For counts f is the log rate, and
+            for labels the log odds.
+        """
+        check_is_fitted(self)
+        return RawModel(self.fitted_)
 
     def summary(self) -> str:
         """What the fit chose, and which inputs matter."""

@@ -1,7 +1,7 @@
 """Whole functions drawn from a prior or a posterior, by the Karhunen-Loève expansion."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -17,10 +17,6 @@ from gpflow_vish.inference.posterior import HarmonicPosterior, Latent, split_lat
 from gpflow_vish.inference.remainder import Waves
 
 
-class HasPosterior(Protocol):
-    def posterior(self) -> gpflow.posteriors.AbstractPosterior: ...
-
-
 class _LatentSamples:
     """S draws of the L latent GPs that share a kernel and features."""
 
@@ -34,6 +30,8 @@ class _LatentSamples:
         if expansion.sphere_variances() is not None:
             terms = zip(expansion.terms, features.harmonics.indices, strict=True)
             for position, (term, indices) in enumerate(terms):
+                if term.is_spanned_by(len(indices)):
+                    continue
                 waves = Waves(term, indices, num_waves, rng)
                 wave_weights = rng.normal(size=(num_waves, weights.shape[1]))
                 weights[expansion.term_of == position] -= waves.overlap @ wave_weights
@@ -56,6 +54,11 @@ def _draw(latent: Latent, num_samples: int, rng: np.random.Generator) -> np.ndar
     root = np.zeros((1, 1)) if latent.q_sqrt is None else latent.q_sqrt.numpy()
     deviations = root.T[..., None] * noise if root.ndim == 2 else np.tril(root) @ noise
     return np.concatenate(mean + deviations, axis=1)
+
+
+def by_sample(values: tf.Tensor, num_outputs: int) -> tf.Tensor:
+    """Draws [batch..., N, P * S] in GPflow's layout, [batch..., S, N, P]."""
+    return tf.einsum("p...ns->...snp", tf.stack(tf.split(values, num_outputs, axis=-1)))
 
 
 class FunctionSamples:
@@ -90,8 +93,7 @@ class FunctionSamples:
         """The values [batch..., S, N, P] at X [batch..., N, D], like `predict_f_samples`."""
         X, dtype = as_float64(X), self._latents[0].expansion.dtype
         values = tf.concat([map_batches(g, X, g.entries_per_row) for g in self._latents], -1)
-        shape = tf.concat([tf.shape(X)[:-1], [self._num_latents, self.num_samples]], 0)
-        values = tf.einsum("...nls->...snl", tf.reshape(tf.cast(values, dtype), shape))
+        values = by_sample(tf.cast(values, dtype), self._num_latents)
         if self._mixing is not None:
             values = tf.einsum("...l,pl->...p", values, self._mixing)
         if self._mean_function is not None:
@@ -110,9 +112,12 @@ def sample_prior(
     """
     Draw functions from the zero-mean GP with a zonal kernel, a sum or a multi-output kernel.
 
+    :param kernel: the prior's covariance.
+    :param num_samples: how many functions to draw, S.
     :param max_degree: the degree up to which every harmonic is drawn. By default, the kernel's.
     :param num_waves: how many random waves carry the variance of the other harmonics, if any.
     :param seed: for `numpy.random.default_rng`.
+    :return: a function from X [batch..., N, D] to values [batch..., S, N, P].
     """
     kernels = latent_kernels(kernel)
     is_shared = isinstance(kernel, gpflow.kernels.SharedIndependent)
@@ -125,16 +130,25 @@ def sample_prior(
 
 
 def sample_posterior(
-    model: HasPosterior, num_samples: int = 1, *, num_waves: int = 512, seed: Seed = None
-) -> FunctionSamples:
+    model: Any, num_samples: int = 1, *, num_waves: int = 512, seed: Seed = None
+) -> Callable[[TensorType], tf.Tensor]:
     """
     Draw functions with the mean and covariance of `model.predict_f`.
 
-    :param model: an SVGP with harmonic features, or any model whose `posterior()` is a
-        `HarmonicPosterior`.
+    :param model: an SVGP with harmonic features, a model of `vish.models`, or a fitted estimator.
+        An estimator's functions are those of its `to_gpflow()`, from raw inputs to its own units.
+    :param num_samples: how many functions to draw, S.
     :param num_waves: how many random waves carry the prior variance that the features leave out.
     :param seed: for `numpy.random.default_rng`.
+    :return: a differentiable function from X [batch..., N, D] to values [batch..., S, N, P].
     """
+    model = model.to_gpflow() if hasattr(model, "to_gpflow") else model
+    if hasattr(model, "sample_functions"):
+        sizes = (
+            check_integer("num_samples", num_samples, 1),
+            check_integer("num_waves", num_waves, 1),
+        )
+        return model.sample_functions(*sizes, np.random.default_rng(seed))
     posterior = model.posterior() if hasattr(model, "posterior") else None
     if not isinstance(posterior, HarmonicPosterior):
         raise TypeError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from types import SimpleNamespace
 
 import gpflow
 import numpy as np
@@ -9,8 +10,9 @@ import tensorflow as tf
 from gpflow.base import TensorType
 
 from gpflow_vish.arrays import as_float64, flatten_rows
-from gpflow_vish.feature_map import FeatureMap, Term
+from gpflow_vish.feature_map import FeatureMap, InputTransform, Term
 from gpflow_vish.harmonics.indices import check_count, check_indices
+from gpflow_vish.kernels.finite import FINITE_TERMS
 from gpflow_vish.kernels.zonal import ZonalKernel
 from gpflow_vish.projections import Sphere
 
@@ -106,8 +108,14 @@ class Expansion:
 
     def feature_map(self, width: int | None) -> FeatureMap:
         """The map to r^p phi(z), for an X that is `width` columns wide."""
+        transform = self.kernel.transform if isinstance(self.kernel, Pruned) else None
+        if transform is not None and width not in (None, transform.input_width):
+            raise ValueError(
+                f"X has {width} columns, but the kernel takes {transform.input_width}."
+            )
+        width = width if transform is None else transform.width
         terms = tuple((term.sphere_of(width), term.radial_power) for term in self.terms)
-        return _feature_map(self._table.tobytes(), self._ambient_dims, terms)
+        return _feature_map(self._table.tobytes(), self._ambient_dims, terms).after(transform)
 
     def scales(self) -> tf.Tensor:
         """The weights and biases [C] that the feature map takes."""
@@ -151,48 +159,60 @@ class Pruned(gpflow.kernels.Kernel):
 
     Its features leave no prior variance out, so the bound has no trace term and cannot collapse.
 
+    :param kernel: a zonal kernel, or a sum of them.
     :param indices: the harmonics [M_t, d_t] to keep, for each term.
+    :param transform: a fixed map from the columns of X to those that `kernel` reads, as
+        `vish.training.choose_kernel` chooses it.
     """
 
-    def __init__(self, kernel: gpflow.kernels.Kernel, indices: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self,
+        kernel: gpflow.kernels.Kernel,
+        indices: Sequence[np.ndarray],
+        transform: InputTransform | None = None,
+    ) -> None:
         super().__init__()
         self.kernel = kernel
         self.harmonics = HarmonicSet(indices, zonal_terms(kernel))
+        self._holder = SimpleNamespace(transform=transform)  # TensorFlow would wrap its parts.
+
+    @property
+    def transform(self) -> InputTransform | None:
+        """The map that X goes through first, if any."""
+        return self._holder.transform
 
     def K(self, X: TensorType, X2: TensorType | None = None) -> tf.Tensor:
-        expansion = Expansion(self.kernel, self.harmonics)
+        expansion = Expansion(self, self.harmonics)
         features = expansion(X)
         if X2 is None:
             return tf.einsum("m...i,m...j->...ij", features, features)
         return tf.tensordot(features, expansion(X2), [[0], [0]])
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
-        return tf.reduce_sum(Expansion(self.kernel, self.harmonics)(X) ** 2, axis=0)
+        return tf.reduce_sum(Expansion(self, self.harmonics)(X) ** 2, axis=0)
 
 
 _INSTEAD = {
     gpflow.kernels.White: "White noise belongs in the likelihood.",
-    gpflow.kernels.Constant: "For an offset, use gpflow.functions.Constant as the mean function.",
-    gpflow.kernels.Linear: "Degree 1 is a linear kernel already; or use a Linear mean function.",
     Pruned: "Prune the whole sum, not one of its terms.",
 }
 
 
 def zonal_terms(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
     """The zonal kernels that `kernel` is the sum of."""
-    if isinstance(kernel, Pruned):
-        kernel = kernel.kernel
-    return _summands(kernel)
+    terms = _summands(kernel.kernel if isinstance(kernel, Pruned) else kernel)
+    width = next((t.input_dim for t in terms if getattr(t, "reads_all_columns", False)), None)
+    return [t if isinstance(t, ZonalKernel) else FINITE_TERMS[type(t)](t, width) for t in terms]
 
 
-def _summands(kernel: gpflow.kernels.Kernel) -> list[ZonalKernel]:
-    if isinstance(kernel, ZonalKernel):
+def _summands(kernel: gpflow.kernels.Kernel) -> list[gpflow.kernels.Kernel]:
+    if isinstance(kernel, ZonalKernel) or type(kernel) in FINITE_TERMS:
         return [kernel]
     if isinstance(kernel, gpflow.kernels.Sum):
         return [term for part in kernel.kernels for term in _summands(part)]
     raise TypeError(
-        "Spherical harmonic features fit the zonal kernels in gpflow_vish.kernels and sums of "
-        f"them, not {type(kernel).__module__}.{type(kernel).__name__}. "
+        "Spherical harmonic features fit the zonal kernels in gpflow_vish.kernels, GPflow's Linear "
+        f"and Constant, and sums of them, not {type(kernel).__module__}.{type(kernel).__name__}. "
         + _INSTEAD.get(type(kernel), "")
     )
 

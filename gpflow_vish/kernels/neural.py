@@ -30,6 +30,8 @@ class ArcCosine(ShapedKernel):
     Without `max_degree` it equals `gpflow.kernels.ArcCosine` with `weight_variances=weights**2`
     and `bias_variance=bias**2`. As there, order 2 has three times `variance` on the sphere.
     Degrees above the order with the same parity as it have no variance, and get no features.
+
+    :param order: 0, 1 or 2. It is also the default `radial_power`.
     """
 
     def __init__(
@@ -43,10 +45,11 @@ class ArcCosine(ShapedKernel):
 
 
 class _DeepKernel(ShapedKernel):
+    """:param depth: the number of hidden ReLU layers."""
+
     def __init__(
         self, input_dim: int, max_degree: int | None = None, *, depth: int = 2, **kwargs: Any
     ) -> None:
-        """:param depth: the number of hidden ReLU layers."""
         super().__init__(input_dim, max_degree, **kwargs)
         self.depth = check_integer("depth", depth, 1)
 

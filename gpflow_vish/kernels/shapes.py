@@ -94,6 +94,8 @@ class ChordalMatern32(ShapedKernel):
     The Euclidean Matérn-3/2 kernel of the straight-line distance between points on the sphere.
 
     Its closed form has every degree at the cost of one, which suits exact inference on few rows.
+
+    :param lengthscales: one initial lengthscale, for a sphere of radius 1.
     """
 
     def __init__(

@@ -13,7 +13,11 @@ from gpflow_vish.kernels.zonal import ZonalKernel, positive_scalar
 
 
 class _LaplacianKernel(ZonalKernel):
-    """A kernel whose spectrum is a function of the eigenvalues of the sphere's Laplacian."""
+    """
+    A kernel whose spectrum is a function of the eigenvalues of the sphere's Laplacian.
+
+    :param lengthscales: one initial lengthscale on the sphere, in radians.
+    """
 
     def __init__(
         self,
@@ -23,7 +27,6 @@ class _LaplacianKernel(ZonalKernel):
         lengthscales: TensorData = 1.0,
         **kwargs: Any,
     ) -> None:
-        """:param lengthscales: one lengthscale on the sphere, in radians."""
         super().__init__(input_dim, max_degree, **kwargs)
         self.lengthscales = positive_scalar("lengthscales", lengthscales)
 
@@ -60,7 +63,11 @@ class Matern52(_Matern):
 
 
 class SquaredExponential(_LaplacianKernel):
-    """The heat kernel of the sphere: the limit of the Matérn kernels as smoothness grows."""
+    """
+    The heat kernel of the sphere: the limit of the Matérn kernels as smoothness grows.
+
+    By default its lengthscale is short enough to use the highest degree.
+    """
 
     def __init__(
         self,
@@ -70,7 +77,6 @@ class SquaredExponential(_LaplacianKernel):
         lengthscales: TensorData | None = None,
         **kwargs: Any,
     ) -> None:
-        """:param lengthscales: in radians. By default, short enough to use the highest degree."""
         super().__init__(input_dim, max_degree, **kwargs)
         if lengthscales is None:
             # A degree with a vanishing eigenvalue has no gradient, so training would never find it.

@@ -1,5 +1,6 @@
 """The base class of kernels that have spherical harmonics as their eigenfunctions."""
 
+import inspect
 from abc import abstractmethod
 
 import gpflow
@@ -36,21 +37,47 @@ def positive_scalar(name: str, value: TensorData) -> gpflow.Parameter:
     )
 
 
+def _spell_out_arguments(cls: type) -> None:
+    """Put the parent's arguments in the place of `**kwargs`, for `help()` and for completion."""
+    parent = cls.__mro__[1]
+    inherited = inspect.getdoc(parent) or ""
+    if "__init__" in vars(cls):
+        signature = inspect.signature(vars(cls)["__init__"])
+        *own, last = signature.parameters.values()
+        if last.kind is not last.VAR_KEYWORD:
+            return
+        passed_on = inspect.signature(parent.__init__).parameters.values()  # type: ignore[misc]
+        own += [
+            p for p in passed_on if p.kind is p.KEYWORD_ONLY and p.name not in signature.parameters
+        ]
+        vars(cls)["__init__"].__signature__ = signature.replace(parameters=own)
+    own_text = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = f"{own_text}\n\n:param{inherited.partition(':param')[2]}"
+
+
 class ZonalKernel(gpflow.kernels.Kernel):
     """
     k(x, x') = (r r')^p s(z . z'), where x is lifted to a vector of length r and direction z.
 
-    Subclasses give the spectrum of s. These arguments are common to all of them.
+    Subclasses give the spectrum of s. Their signatures and docstrings inherit these arguments.
 
     :param input_dim: the number of columns that the kernel acts on, after `active_dims`.
     :param max_degree: the highest degree of harmonics, inclusive. The default suits `input_dim`.
     :param variance: s(1), the prior variance on the sphere.
-    :param inputs: "euclidean"; "sphere" for unit vectors; or "latlon" for latitude and longitude
-        in degrees, which ordinary columns may follow.
+    :param inputs: "euclidean"; "sphere" for unit vectors; "latlon" for latitude and longitude in
+        degrees; or "periodic" for one column with a `period`. Others may follow the last two.
     :param weights: the initial factor of each ordinary column: an inverse lengthscale.
+    :param centre: the value of each ordinary column that is taken as zero. It is not trained.
     :param bias: the initial value of the extra coordinate of Euclidean inputs.
+    :param period: after how much the first column repeats, if `inputs` is "periodic".
     :param radial_power: p. With 1 predictions extrapolate linearly, and with 0 they level off.
+    :param active_dims: the columns of X that the kernel reads, as in GPflow. By default, all.
+    :param name: the name of the module.
     """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _spell_out_arguments(cls)
 
     def __init__(
         self,
@@ -60,13 +87,15 @@ class ZonalKernel(gpflow.kernels.Kernel):
         variance: TensorData = 1.0,
         inputs: str = "euclidean",
         weights: TensorData = 1.0,
+        centre: TensorData = 0.0,
         bias: TensorData = 1.0,
+        period: float | None = None,
         radial_power: int = 1,
         active_dims: ActiveDims | None = None,
         name: str | None = None,
     ) -> None:
         super().__init__(active_dims=active_dims, name=name)
-        self.projection = Projection(input_dim, inputs, weights, bias)
+        self.projection = Projection(input_dim, inputs, weights, bias, centre, period)
         self.variance = positive_scalar("variance", variance)
         self.radial_power = check_integer("radial_power", radial_power, 0, 2)
         if max_degree is None:
@@ -144,13 +173,13 @@ class ZonalKernel(gpflow.kernels.Kernel):
             raise ValueError(f"X has {width} columns, too few for active_dims={dims.tolist()}.")
         columns = np.arange(width)[dims]
         self._check_width(len(columns))
-        return Sphere(tuple(columns.tolist()), self.projection.inputs)
+        return self.projection.sphere(columns.tolist())
 
     def project(self, X: TensorType) -> tuple[tf.Tensor, tf.Tensor]:
         """Points z [batch..., d] and radii r [batch...] in float64, for sliced X [batch..., D]."""
         X = as_float64(X)
         self._check_width(X.shape[-1])
-        spheres = Spheres([Sphere(tuple(range(self.input_dim)), self.projection.inputs)])
+        spheres = Spheres([self.projection.sphere(range(self.input_dim))])
         points, radii = spheres(tf.reshape(X, [-1, self.input_dim]), self.projection.scales())
         batch = tf.shape(X)[:-1]
         points = tf.reshape(tf.transpose(points), tf.concat([batch, [self.ambient_dim]], 0))

@@ -14,6 +14,7 @@ from gpflow.posteriors import PrecomputeCacheType
 from gpflow_vish.arrays import as_float64
 from gpflow_vish.data import Rows, as_rows, map_rows
 from gpflow_vish.data.rows import add_up
+from gpflow_vish.feature_map import InputTransform
 from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
 from gpflow_vish.kernels.expansion import Expansion, zonal_terms
 from gpflow_vish.kernels.zonal import ZonalKernel
@@ -200,6 +201,7 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
             "projection": (
                 _layout(terms, self.input_dim),
                 self.expansion.scales().numpy().tolist(),
+                _probe(getattr(self.kernel, "transform", None)),
             ),
             "mean function": (
                 [type(part) for part in (self.mean_function, *self.mean_function.submodules)],
@@ -215,6 +217,11 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
 def _layout(terms: Sequence[ZonalKernel], width: int) -> list[tuple]:
     return [(term.sphere_of(width), term.radial_power) for term in terms]
+
+
+def _probe(transform: InputTransform | None) -> bytes | None:
+    """Transforms that were chosen apart map these rows to different places."""
+    return transform and transform(np.eye(transform.input_width)).tobytes()
 
 
 def _values(variables: Sequence[tf.Variable]) -> list[Any]:

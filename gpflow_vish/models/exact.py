@@ -1,5 +1,6 @@
 """Exact regression with weighted rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import InputData, MeanAndVariance
 from gpflow.conditionals.util import base_conditional_with_lm
-from gpflow.utilities import assert_params_false
+from gpflow.utilities import assert_params_false, freeze
 from scipy.linalg import cholesky, solve_triangular
 
 from gpflow_vish.data.batch import as_batch
+from gpflow_vish.inference import sample_prior
 from gpflow_vish.kernels import ChordalMatern32
 from gpflow_vish.parallel import in_blocks
 
@@ -88,6 +90,17 @@ class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixi
         return base_conditional_with_lm(
             self.kernel(X, Xnew), self._factor(), prior, Y, full_cov=full_cov
         )
+
+    def sample_functions(
+        self, num_samples: int, num_waves: int, rng: np.random.Generator
+    ) -> Callable[[InputData], tf.Tensor]:
+        """What `vish.sample_posterior` gives: draws from the prior, each corrected by the rows."""
+        (X, Y, _), kernel = self.data, freeze(self.kernel)
+        outputs = gpflow.kernels.SharedIndependent(kernel, self.num_latent_gps)
+        prior = sample_prior(outputs, num_samples, num_waves=num_waves, seed=rng)
+        noise = tf.sqrt(self._row_noise())[:, None] * rng.normal(size=(num_samples, *Y.shape))
+        weights = tf.linalg.cholesky_solve(self._factor(), Y - prior(X) - noise)
+        return lambda Xnew: prior(Xnew) + kernel(Xnew, X)[..., None, :, :] @ weights
 
     def predictor(self) -> ExactPredictor:
         """A snapshot of the posterior: the fastest way to marginals."""

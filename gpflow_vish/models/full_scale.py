@@ -1,19 +1,21 @@
 """Harmonic features for the large scales, and nearest neighbours for the small."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 from gpflow.base import InputData, MeanAndVariance, TensorData
-from gpflow.utilities import assert_params_false
+from gpflow.utilities import assert_params_false, deepcopy
 
 from gpflow_vish.arrays import as_float64
 from gpflow_vish.checks import check_integer
 from gpflow_vish.data.batch import as_batch
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
+from gpflow_vish.inference.batches import map_batches
+from gpflow_vish.inference.samples import by_sample
 from gpflow_vish.kernels.expansion import Expansion
 from gpflow_vish.models.bound import collapsed_bound, optimal_q
 from gpflow_vish.models.noise import HarmonicNoise, gaussian_likelihood
@@ -176,6 +178,50 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         results = tf.concat(means, 1) + self._mean(X), tf.concat(variances, 0 if full_cov else 1)
         return tuple(tf.cast(result, self.expansion.dtype) for result in results)
 
+    def sample_functions(
+        self, num_samples: int, num_waves: int, rng: np.random.Generator
+    ) -> Callable[[InputData], tf.Tensor]:
+        """What `vish.sample_posterior` gives: draws from the prior, each corrected by kriging."""
+        model = deepcopy(self)
+        q, stddevs = model.optimal_q(), model.expansion.stddevs()
+        normals = rng.normal(size=(*q[0].shape[::-1], num_samples))  # [P, M, S]
+        coefficients = stddevs[:, None] * (tf.transpose(q[0])[..., None] + q[1] @ normals)
+        outputs = [model._paths(p, own, num_waves, rng) for p, own in enumerate(coefficients)]
+
+        def evaluate(X: tf.Tensor) -> tf.Tensor:
+            return tf.concat([paths(X) for paths in outputs], 1)
+
+        def functions(X: InputData) -> tf.Tensor:
+            entries = max(self._kriging.work_per_row, 1) * (num_waves + num_samples)
+            values = map_batches(evaluate, as_float64(X), entries)
+            return tf.cast(by_sample(values, len(outputs)), model.expansion.dtype)
+
+        return functions
+
+    def _paths(
+        self, output: int, coefficients: tf.Tensor, num_waves: int, rng: np.random.Generator
+    ) -> Callable[[tf.Tensor], tf.Tensor]:
+        """A function to the draws [n, S] of one output that have these coefficients [M, S]."""
+        (M, S), latent, levels = coefficients.shape, output % len(self._latents), self._levels()
+        level = tf.sqrt(levels[output % levels.shape[0]] / tf.reduce_min(levels))
+        prior = self._kriging.prior_paths(S, num_waves, rng)
+        # Rows are in random order, so those that share a draw of the noise are seldom neighbours.
+        normals = tf.constant(rng.normal(size=(min(len(self._rows.X), 2**14), S)))
+
+        def observe(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            values, noise = self._observed(rows, latent)
+            noises = tf.sqrt(noise)[:, None] * tf.gather(normals, rows % len(normals))
+            target = values[:, M + output - latent, None] - values[:, :M] @ coefficients
+            return target - level * (prior(gather(self._rows.X, rows)) + noises), noise
+
+        def paths(X: tf.Tensor) -> tf.Tensor:
+            remainder = level * prior(X) + self._kriging.at(X, observe, full_cov=False).mean
+            harmonic = tf.matmul(self.expansion.unscaled(X)[0], coefficients, transpose_a=True)
+            mean = (self._mean(X) + np.zeros(self.num_latent_gps))[:, output, None]
+            return mean + harmonic + self._scales(X)[:, None] * remainder
+
+        return paths
+
     @property
     def _latents(self) -> range:
         return range(self._rows.known.shape[1])
@@ -243,9 +289,8 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         levels = self._levels(latent) / tf.reduce_min(self._levels()) + 0 * mean[0]  # [P']
         if full_cov:
             local = scales[:, None] * conditional.variance * scales
-            return mean, tf.matmul(whitened, whitened, transpose_b=True) + levels[
-                :, None, None
-            ] * local
+            harmonic = tf.matmul(whitened, whitened, transpose_b=True)
+            return mean, harmonic + levels[:, None, None] * local
         local = (conditional.variance * scales**2)[:, None]
         return mean, tf.transpose(tf.reduce_sum(whitened**2, 2)) + levels * local
 

@@ -16,6 +16,14 @@ from gpflow_vish.models.correlations import ChainCorrelation, DenseCorrelation
 from gpflow_vish.models.differences import Differences
 from gpflow_vish.models.neighbourhoods import Neighbourhoods, scaled_columns
 
+CHAIN_NOISE = 1e-9
+"""A share of the variance that keeps new rows that nearly coincide from being singular."""
+
+
+def dense_jitter(num_rows: int) -> float:
+    """The share of the variance that outweighs rounding in one factorisation of all the rows."""
+    return num_rows * vecchia.JITTER / 30
+
 
 class Remainder(NamedTuple):
     """A Matérn-1/2, a Matérn-3/2 and a squared exponential kernel, added up, on one metric."""
@@ -123,9 +131,8 @@ class Kriging:
                 self.remainder.covariance(points, points) - whitened @ whitened.T
             )
         order, neighbours = self.neighbourhoods.chain(X, self.num_neighbors)
-        # A trace of noise keeps new rows that nearly coincide from being singular.
         noise = np.append(
-            self._relative_noise[latent], np.full(len(X), 1e-9 * self.remainder.variance)
+            self._relative_noise[latent], np.full(len(X), CHAIN_NOISE * self.remainder.variance)
         )
         known = np.vstack([self._points, points[order]])
         weights, variances, _ = vecchia.krige(
@@ -149,7 +156,7 @@ class Kriging:
     @cached_property
     def _inverse_factors(self) -> list[np.ndarray]:
         covariance = self.remainder.covariance(self._points, self._points)
-        jitter = len(covariance) * vecchia.JITTER / 30 * self.remainder.variance
+        jitter = dense_jitter(len(covariance)) * self.remainder.variance
         return [inverse_factor(covariance + np.diag(v + jitter)) for v in self._relative_noise]
 
     def _own(

@@ -8,6 +8,7 @@ import tensorflow as tf
 from gpflow.base import TensorData, TensorType, Transform
 from gpflow.utilities import positive, set_trainable
 
+from gpflow_vish.arrays import Array, clip, library
 from gpflow_vish.data import Batch
 from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
 from gpflow_vish.kernels.expansion import Expansion, Pruned
@@ -75,14 +76,14 @@ def _parameter(value: TensorData, transform: Transform | None = None) -> gpflow.
 
 @dataclass(frozen=True)
 class NoiseProfile:
-    """The factor by which the noise variance at x exceeds its level, in NumPy."""
+    """The factor by which the noise variance at x exceeds its level."""
 
     log_factor: Predictor
     limits: np.ndarray
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array) -> Array:
         """The factors [N, 1] at X [N, D]."""
-        return np.exp(np.clip(self.log_factor(X, with_variance=False)[0], *self.limits))
+        return library(X).exp(clip(self.log_factor.mean_at(X), *self.limits))
 
     def reweight(self, batch: Batch) -> Batch:
         return batch._replace(weights=batch.weights / self(batch.X))

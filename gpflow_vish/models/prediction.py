@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from gpflow.base import TensorType
 
-from gpflow_vish.arrays import Array, column_squares, concatenate, transpose
+from gpflow_vish.arrays import Array, as_float64, column_squares, concatenate, transpose
 from gpflow_vish.data.batch import check_matrix
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
@@ -58,6 +58,12 @@ class Predictor:
         return in_blocks(
             lambda rows: function(np.asarray(rows, float))[: 1 + with_variance], X, size
         )
+
+    def mean_at(self, X: Array) -> Array:
+        """The mean alone [N, P], at arrays or at tensors."""
+        if isinstance(X, np.ndarray):
+            return self(X, with_variance=False)[0]
+        return transpose(self.feature_map(X, as_float64(self.scales))[0]) @ self.mean
 
     def with_mean(self, mean: np.ndarray) -> Self:
         """The functions [M, P] that have exactly these coefficients."""

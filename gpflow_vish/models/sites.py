@@ -1,39 +1,68 @@
 """Any likelihood as weighted regression: the Gaussian sites of a natural-gradient step."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
 from gpflow_vish.data import Batch
+from gpflow_vish.likelihoods import Softmax
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The parts of a model that lie between its latent GPs and its targets."""
+
+    likelihood: gpflow.likelihoods.Likelihood
+    mean_function: gpflow.functions.MeanFunction
+    mixing: gpflow.Parameter | None  # [P, L]
+    dtype: tf.DType
+
+    @classmethod
+    def of(cls, model: gpflow.models.SVGP) -> Self:
+        likelihood = model.likelihood
+        if type(likelihood) is gpflow.likelihoods.Softmax:  # Random draws would hide small gains.
+            likelihood = Softmax(likelihood.num_classes)
+        return cls(
+            likelihood, model.mean_function, getattr(model.kernel, "W", None), model.q_mu.dtype
+        )
+
+    @property
+    def parameters(self) -> list[gpflow.Parameter]:
+        """Those that are trainable."""
+        own = [*self.likelihood.trainable_parameters, *self.mean_function.trainable_parameters]
+        return own + [self.mixing] * (self.mixing is not None and self.mixing.trainable)
+
+    def expectation(self, batch: Batch, mean: np.ndarray, variance: np.ndarray) -> tf.Tensor:
+        """The expected log likelihood of rows whose latent GPs have these moments [N, L]."""
+        X, Y, weights, mean, variance = (tf.cast(a, self.dtype) for a in (*batch, mean, variance))
+        if self.mixing is not None:
+            mean, variance = (
+                mean @ tf.transpose(self.mixing),
+                variance @ tf.transpose(self.mixing**2),
+            )
+        values = self.likelihood.variational_expectations(
+            X, mean + self.mean_function(X), variance + 1e-10, Y
+        )
+        return tf.reduce_sum(tf.reshape(values, [-1, 1]) * weights)
+
+    def sites(self, batch: Batch, mean: np.ndarray, variance: np.ndarray) -> "Sites":
+        moments = [tf.constant(mean), tf.constant(variance)]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(moments)
+            value = self.expectation(batch, *moments)
+        slope, by_variance = map(np.asarray, tape.gradient(value, moments))
+        # Where the likelihood is not log-concave, a row pulls on the mean but adds no precision.
+        precisions = np.maximum(-2 * by_variance, 1e-6 * abs(slope) + 1e-12 * batch.weights)
+        targets = mean + slope / np.where(precisions > 0, precisions, 1)
+        problems = [
+            Batch(batch.X, targets[:, [i]], precisions[:, [i]]) for i in range(mean.shape[1])
+        ]
+        return Sites(float(value), problems)
 
 
 class Sites(NamedTuple):
-    """The expected log likelihood of each row, and its derivatives in the latent mean."""
-
-    values: np.ndarray  # [N]
-    slope: np.ndarray  # [N, L]
-    curvature: np.ndarray  # Minus the second derivative [N, L].
-
-    def problems(self, batch: Batch, mean: np.ndarray) -> list[Batch]:
-        """For each latent function, the regression whose solution is a full step from `mean`."""
-        # Where the likelihood is not log-concave, a row pulls on the mean but adds no precision.
-        curvature = np.maximum(self.curvature, 1e-6 * abs(self.slope) + 1e-12)
-        targets, weights = mean + self.slope / curvature, curvature * batch.weights
-        return [Batch(batch.X, targets[:, [i]], weights[:, [i]]) for i in range(mean.shape[1])]
-
-
-def expected_sites(
-    likelihood: gpflow.likelihoods.Likelihood, batch: Batch, mean: np.ndarray, variance: np.ndarray
-) -> Sites:
-    """The sites of rows whose latent values have this mean and variance [N, L]."""
-    X, Y, *moments = (
-        tf.constant(array, gpflow.default_float())
-        for array in (batch.X, batch.Y, mean, np.maximum(variance, 1e-10))
-    )
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(moments)
-        values = likelihood.variational_expectations(X, moments[0], moments[1], Y)
-    slope, variance_slope = (np.asarray(g, float) for g in tape.gradient(values, moments))
-    return Sites(np.asarray(values, float), slope, -2 * variance_slope)
+    expectation: float  # Of the rows' log likelihood.
+    problems: list[Batch]  # For each latent GP, the regression whose solution is a full step.

@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from gpflow_vish.arrays import Array, as_float64, concatenate, transpose
 from gpflow_vish.engine.vecchia import JITTER
+from gpflow_vish.models.kriging import CHAIN_NOISE, dense_jitter
 from gpflow_vish.models.neighbourhoods import Neighbourhoods
+from gpflow_vish.models.paths import StationaryPaths
 from gpflow_vish.projections import locate
 
 Observe = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
@@ -85,6 +87,13 @@ class TensorKriging:
             mean, stddevs[:, None] * self._correlation(points, observe) * stddevs
         )
 
+    def prior_paths(
+        self, num_samples: int, num_waves: int, rng: np.random.Generator
+    ) -> Callable[[tf.Tensor], tf.Tensor]:
+        """A function from rows [n, D] to draws [n, S] of the GP at them, before any observation."""
+        paths = StationaryPaths(self._terms, self._points.shape[1], num_samples, num_waves, rng)
+        return lambda X: paths(self._located(X)) * float(self._count > 0)
+
     def _given(
         self, points: tf.Tensor, neighbours: tf.Tensor, observe: Observe
     ) -> TensorConditional:
@@ -126,7 +135,7 @@ class TensorKriging:
         points, earlier = tf.gather(points, order), tf.maximum(neighbours[:, k:] - N, 0)
         near, _, noise = self._observed(neighbours[:, :k], observe)
         near = tf.concat([near, tf.gather(points, earlier)], 1)
-        noise = tf.concat([noise, 1e-9 * self._variance() + 0 * noise], 1)
+        noise = tf.concat([noise, CHAIN_NOISE * self._variance() + 0 * noise], 1)
         weights, variances = self._krige(points, near, noise, neighbours >= 0)
         places = tf.stack([tf.range(n)[:, None] + 0 * earlier, earlier], axis=-1)
         links = tf.eye(n, dtype=tf.float64) - tf.scatter_nd(places, weights[:, k:], [n, n])
@@ -136,7 +145,7 @@ class TensorKriging:
 
     def _whiten_all(self, observe: Observe) -> tuple[tf.Tensor, tf.Tensor]:
         values, noise = observe(tf.range(len(self._points)))
-        jitter = len(self._points) * JITTER / 30 * self._variance()
+        jitter = dense_jitter(len(self._points)) * self._variance()
         covariance = self._covariance(self._points, self._points) + tf.linalg.diag(noise + jitter)
         factor = tf.linalg.cholesky(covariance)
         return factor, tf.linalg.triangular_solve(factor, values)

@@ -1,13 +1,12 @@
 """`save` and `load`."""
 
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import gpflow
 import numpy as np
 
+from gpflow_vish.defaults import default_float
 from gpflow_vish.persistence.archive import read_archive, reported_as_damage, write_archive
 from gpflow_vish.persistence.encoding import Decoder, Encoder
 
@@ -35,10 +34,8 @@ def load(path: str | PathLike) -> Any:
     :raises FileFormatError: if the file is foreign, truncated, damaged or from a later release.
     """
     manifest, arrays = read_archive(Path(path))
-    with reported_as_damage(Path(path)):
-        config = replace(gpflow.config.config(), float=_FLOATS[manifest["float"]])
-        with gpflow.config.as_context(config):
-            return Decoder(manifest["objects"], arrays).decode(manifest["root"])
+    with reported_as_damage(Path(path)), default_float(_FLOATS[manifest["float"]]):
+        return Decoder(manifest["objects"], arrays).decode(manifest["root"])
 
 
 def _float_type(encoder: Encoder) -> str:

@@ -34,8 +34,8 @@ _OF_CANDIDATE = "family groups harmonics nugget levels scale guide remainder num
 def _describe_fitted(fitted: Fitted) -> Fields:
     """The scaled rows and their index are left out. They follow from the rows in the memory."""
     result = fitted.result
-    names = "transform", "relevance", "memory", "levels"
-    fields: Fields = {name: getattr(result, name) for name in names}
+    fields: Fields = {name: getattr(result, name) for name in ("transform", "relevance", "memory")}
+    fields["new_levels"] = result.levels
     if isinstance(result.posterior, AdoptedModel):
         return fields | {"adopted": result.posterior}
     candidate = result.posterior.candidate
@@ -57,7 +57,7 @@ def _build_fitted(fields: Fields) -> Fitted:
         parts = {name: fields[name] for name in _OF_CANDIDATE.split()}
         candidate = Candidate(rows=rows, sites=sites, neighbourhoods=neighbourhoods, **parts)
         posterior = Posterior.of(candidate, fields["sums"], fields["widths"], fields.get("gaps"))
-    levels = fields.get("levels", _levels_of_codes(transform.inputs, posterior.groups))
+    levels = fields.get("new_levels", _levels_of_codes(transform.inputs, posterior.groups))
     return Fitted(Result(transform, posterior, fields["relevance"], memory, levels))
 
 
@@ -91,7 +91,7 @@ FIT_KINDS = named(
     kind(Predictor, "feature_map scales mean root"),
     kind(FeatureMap, "terms"),
     kind(Term, "sphere indices radial_power"),
-    kind(Sphere, "columns inputs"),
+    kind(Sphere, "columns inputs centre period"),
     kind(Remainder, "rates shape"),
     kind(NoiseFit, "groups profile"),
     kind(NoiseProfile, "log_factor limits"),

@@ -34,7 +34,10 @@ def kind(
         return stored | {name: read(value) for name, read in readers.items()}
 
     def build(fields: Fields) -> Any:
-        value = cls(**{name: fields[name] for name in [*arguments.split(), *readers]})
+        # An argument that came with a later format keeps its default.
+        value = cls(
+            **{name: fields[name] for name in [*arguments.split(), *readers] if name in fields}
+        )
         for name in attributes.split():
             setattr(value, name, fields[name])
         return value

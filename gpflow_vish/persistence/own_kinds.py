@@ -21,6 +21,7 @@ def _zonal(cls: type, arguments: str = "", parameters: str = "") -> Kind:
         f"projection variance {parameters}",
         derived={
             "inputs": attrgetter("projection.inputs"),
+            "period": attrgetter("projection.period"),
             "max_degree": lambda kernel: kernel.max_degree if kernel.is_truncated else None,
         },
     )
@@ -83,9 +84,9 @@ OWN_KINDS = named(
     kind(Logistic),
     kind(Softmax, "num_classes"),
     kind(HarmonicNoise, "kernel coefficients limits", "coefficients limits level"),
-    kind(Projection, "input_dim inputs", "weights bias"),
+    kind(Projection, "input_dim inputs centre period", "weights bias"),
     kind(kernels.GroupSum, "kernels", "active_dims"),
-    kind(kernels.Pruned, "kernel", derived={"indices": attrgetter("harmonics.indices")}),
+    kind(kernels.Pruned, "kernel transform", derived={"indices": attrgetter("harmonics.indices")}),
     _zonal(kernels.ArcCosine, "order"),
     _zonal(kernels.ChordalMatern32, parameters="lengthscales"),
     _zonal(kernels.DeepArcCosine, "depth"),

@@ -1,25 +1,26 @@
-"""Hyperparameters by L-BFGS on the bound."""
+"""`fit`, for each kind of model that users build."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import gpflow
 import numpy as np
 import tensorflow as tf
-import tensorflow_probability as tfp
-from scipy.optimize import Bounds, minimize
+from gpflow.models import SVGP
 
 from gpflow_vish.checks import check_integer
-from gpflow_vish.data import Batch
+from gpflow_vish.data import Batch, as_rows
 from gpflow_vish.inference import SphericalHarmonicFeatures
 from gpflow_vish.kernels import Pruned
-from gpflow_vish.models import CollapsedGPR, FullScaleGPR, Sums
+from gpflow_vish.models import CollapsedGPR, FullScaleGPR, HarmonicNoise, Sums
 from gpflow_vish.models.summary import undone_on_error
-from gpflow_vish.progress import progress_bar
+from gpflow_vish.training.lbfgs import maximise
+from gpflow_vish.training.natural import check_svgp
+from gpflow_vish.training.variational import fit_variational
 
-Model = TypeVar("Model", CollapsedGPR, FullScaleGPR)
+Model = TypeVar("Model", CollapsedGPR, FullScaleGPR, SVGP)
 
 
 class _Pilot(CollapsedGPR):
@@ -37,6 +38,7 @@ class _Pilot(CollapsedGPR):
 
 def fit(
     model: Model,
+    data: Any = None,
     *,
     sample_size: int = 40_000,
     max_steps: int = 20,
@@ -44,27 +46,75 @@ def fit(
     progress: bool = True,
 ) -> Model:
     """
-    Train every parameter on a random sample, then the spectrum and the noise on all rows.
+    Train all of a model's trainable parameters, with no learning rate.
 
-    The whole table is read once to sum it. Inputs and targets should be roughly standardised.
     If training is interrupted or the data is refused, the model stays as it was.
 
-    A `FullScaleGPR` trains in two rounds instead, each on `sample_size / num_neighbors` rows with
-    their neighbours among all the rows. It finds its neighbours again after each round.
+    - A `CollapsedGPR` trains every parameter on a random sample, and then the spectrum and the
+      noise on all the rows, which it reads once.
+    - An `SVGP` with harmonic features and a Gaussian likelihood does the same. With any other
+      likelihood, natural-gradient passes for q take turns with L-BFGS on the other parameters: on
+      the sample, and then on all the rows. q is set whether or not it is trainable.
+    - A `FullScaleGPR` trains in two rounds, each on `sample_size / num_neighbors` rows with their
+      neighbours among all the rows. It finds its neighbours again after each round.
 
-    :param sample_size: the number of rows on which the projection is learned.
+    :param model: one of those three. Unless its kernel comes from `choose_kernel`, or has a
+        `centre` and `weights` to suit, the inputs should be roughly standardised.
+    :param data: for an `SVGP` alone: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
+    :param sample_size: the number of rows in the sample.
     :param max_steps: the most L-BFGS steps in each stage.
+    :param seed: fixes the sample.
+    :param progress: whether work that takes more than two seconds shows a progress bar.
     :return: `model`, trained in place.
     """
     check_integer("sample_size", sample_size, 1)
     check_integer("max_steps", max_steps, 1)
-    if isinstance(model, FullScaleGPR):
-        _fit_full_scale(model, sample_size, max_steps, np.random.default_rng(seed), progress)
-        return model
+    if not isinstance(model, CollapsedGPR | FullScaleGPR | SVGP):
+        raise TypeError(
+            f"fit takes a CollapsedGPR, a FullScaleGPR or an SVGP, not {type(model).__name__}."
+        )
+    if isinstance(model, SVGP) == (data is None):
+        raise TypeError("An SVGP needs its data: fit(model, (X, Y)). The other models have theirs.")
+    options = sample_size, max_steps, np.random.default_rng(seed), progress
+    if isinstance(model, SVGP):
+        _fit_svgp(data, model, *options)
+    elif isinstance(model, FullScaleGPR):
+        _fit_full_scale(model, *options)
+    else:
+        _fit_collapsed(model, *options)
+    return model
+
+
+def _fit_svgp(data: Any, model: SVGP, *options: Any) -> None:
+    check_svgp(model)
+    rows, likelihood = as_rows(data), model.likelihood
+    is_collapsed = (
+        type(likelihood) is gpflow.likelihoods.Gaussian
+        and isinstance(likelihood.variance, gpflow.Parameter | HarmonicNoise)
+        and isinstance(model.inducing_variable, SphericalHarmonicFeatures)
+        and not isinstance(model.kernel, gpflow.kernels.MultioutputKernel)
+        and model.q_sqrt.shape.rank == 3
+        and rows.widths()[1] == model.num_latent_gps
+    )
+    if not is_collapsed:
+        fit_variational(model, rows, *options)
+        return
+    parts = rows, model.kernel, model.inducing_variable
+    collapsed = CollapsedGPR(*parts, mean_function=model.mean_function, progress=options[-1])
+    collapsed.likelihood = likelihood
+    _fit_collapsed(collapsed, *options)
+    q_mu, q_sqrt = collapsed.optimal_q()
+    model.q_mu.assign(q_mu)
+    model.q_sqrt.assign(tf.broadcast_to(q_sqrt, model.q_sqrt.shape))
+
+
+def _fit_collapsed(
+    model: CollapsedGPR, sample_size: int, max_steps: int, rng: np.random.Generator, progress: bool
+) -> None:
     per_row = [p for module in model.row_modules() for p in module.trainable_parameters]
     with undone_on_error(model.trainable_variables):
         if model.rows is not None and per_row:
-            sample = model.rows.sample(sample_size, np.random.default_rng(seed))
+            sample = model.rows.sample(sample_size, rng)
             coarse = _without_top_degree(model)
             if coarse is not None:
                 _train_on_sample(model, sample, coarse, None, max_steps, progress)
@@ -72,7 +122,6 @@ def fit(
             _train_on_sample(model, sample, model.kernel, model.inducing_variable, steps, progress)
         with _frozen(per_row):
             _train(model, float(model.sums().count), max_steps, "Learning the spectrum", progress)
-    return model
 
 
 def _fit_full_scale(
@@ -81,21 +130,17 @@ def _fit_full_scale(
     N, rates = len(model.data[0]), model.neighbor_rates
     size = N if model.num_neighbors >= N else -(-sample_size // max(model.num_neighbors, 1))
 
-    def loss(rows: np.ndarray) -> tf.Tensor:
-        return -model.log_marginal_likelihood(rows) - model.log_prior_density() * len(rows) / N
+    parameters = model.trainable_parameters
+
+    def objective(rows: np.ndarray) -> tf.Tensor:
+        return model.log_marginal_likelihood(rows) + model.log_prior_density() * len(rows) / N
 
     with undone_on_error(model.trainable_variables):
         try:
             for _ in range(2):
                 rows = rng.permutation(N)[:size]
-                _train(
-                    model,
-                    len(rows),
-                    max_steps,
-                    "Learning the kernels",
-                    progress,
-                    partial(loss, rows),
-                )
+                description = "Learning the kernels" * progress
+                maximise(partial(objective, rows), parameters, len(rows), max_steps, description)
                 model.update_neighbors()
         except BaseException:
             model.update_neighbors(rates)
@@ -112,7 +157,9 @@ def _without_top_degree(model: CollapsedGPR) -> Pruned | None:
     # Degree 2 is too coarse to be a guide.
     if top < 4 or not 0 < 2 * sum(map(len, lower)) < model.inducing_variable.num_inducing:
         return None
-    return Pruned(model.kernel.kernel if isinstance(model.kernel, Pruned) else model.kernel, lower)
+    if isinstance(model.kernel, Pruned):
+        return Pruned(model.kernel.kernel, lower, model.kernel.transform)
+    return Pruned(model.kernel, lower)
 
 
 def _train_on_sample(
@@ -137,59 +184,10 @@ def _train_on_sample(
 
 
 def _train(
-    model: gpflow.models.GPModel,
-    num_rows: float,
-    max_steps: int,
-    description: str,
-    progress: bool,
-    training_loss: Callable[[], tf.Tensor] | None = None,
+    model: CollapsedGPR, num_rows: float, max_steps: int, description: str, progress: bool
 ) -> None:
-    """
-    L-BFGS, eagerly: the work is in large products, so tracing would not pay for itself.
-
-    Positive parameters move on a log scale. They often end up orders of magnitude from where they
-    start, and GPflow's softplus makes that a long way.
-    """
     parameters = model.trainable_parameters
-    if not parameters:
-        return
-    variables = [parameter.unconstrained_variable for parameter in parameters]
-    sizes = [variable.shape.num_elements() for variable in variables]
-    is_log = np.repeat([type(p.transform) is tfp.bijectors.Softplus for p in parameters], sizes)
-
-    def assign(point: np.ndarray) -> np.ndarray:
-        """Set the variables, and return their derivatives with respect to `point`."""
-        positive = np.exp(np.where(is_log, point, 0))
-        slope = -np.expm1(-positive)  # Of the softplus.
-        values = np.where(is_log, positive + np.log(slope), point)
-        for variable, part in zip(variables, np.split(values, np.cumsum(sizes)), strict=False):
-            variable.assign(part.reshape(variable.shape))
-        return np.where(is_log, positive / slope, 1)
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        factors = assign(point)
-        with tf.GradientTape() as tape:
-            value = (training_loss or model.training_loss)() / max(num_rows, 1)
-        gradients = tape.gradient(value, variables, unconnected_gradients="zero")
-        return float(value), factors * _flatten(gradients)
-
-    start = _flatten(variables)
-    start = np.where(is_log, np.log(np.logaddexp(0, start) + 1e-300), start)
-    with progress_bar(description, max_steps, "steps", progress) as bar:
-        result = minimize(
-            loss,
-            start,
-            method="L-BFGS-B",
-            jac=True,
-            bounds=Bounds(*(start + np.where(is_log, 15, np.inf) * side for side in (-1, 1))),
-            callback=lambda _: bar.update(),
-            options={"maxiter": max_steps, "maxfun": 2 * max_steps, "ftol": 1e-6},
-        )
-    assign(result.x)
-
-
-def _flatten(tensors: Sequence[tf.Tensor]) -> np.ndarray:
-    return np.concatenate([np.ravel(tf.convert_to_tensor(t)) for t in tensors], dtype=float)
+    maximise(model.log_posterior_density, parameters, num_rows, max_steps, description * progress)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.feature_map import FeatureMap, Term
+from gpflow_vish.feature_map import FeatureMap, InputTransform, Term
 from gpflow_vish.harmonics.zonal import log_multiplicities
 from gpflow_vish.kernels import FreeSpectrum, GroupSum, Pruned
 from gpflow_vish.projections import Sphere
@@ -91,7 +91,7 @@ def feature_map(groups: Sequence[Group]) -> tuple[FeatureMap, np.ndarray]:
     return FeatureMap(terms), np.concatenate(scales)
 
 
-def as_kernel(groups: Sequence[Group]) -> Pruned:
+def as_kernel(groups: Sequence[Group], transform: InputTransform | None = None) -> Pruned:
     """The kernel whose features and eigenvalues are those of the groups."""
     terms = []
     for group in groups:
@@ -105,4 +105,4 @@ def as_kernel(groups: Sequence[Group]) -> Pruned:
             active_dims=list(group.columns),
         )
         terms.append(term)
-    return Pruned(GroupSum(terms), [group.indices for group in groups])
+    return Pruned(GroupSum(terms), [group.indices for group in groups], transform)

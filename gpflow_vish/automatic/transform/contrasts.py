@@ -10,6 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpflow_vish.arrays import Array, clip, side_by_side
+
 _MAX_CONTRASTS = 4
 _MAX_ROWS = 5000
 _MIN_VALUES = 20
@@ -40,11 +42,11 @@ class Contrasts(NamedTuple):
         thin = blank._replace(weights=blank.weights @ _thin_directions(_robust_scatter(blank(X))))
         return thin._replace(weights=thin.weights @ _sharpest_axes(thin(X)))
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return (self.weights.T @ np.clip((X - self.centre) / self.spread, -1e6, 1e6).T).T
+    def __call__(self, X: Array) -> Array:
+        return clip((X - self.centre) / self.spread, -1e6, 1e6) @ self.weights
 
-    def append(self, X: np.ndarray) -> np.ndarray:
-        return np.hstack([X, self(X)]) if self.weights.size else X
+    def append(self, X: Array) -> Array:
+        return side_by_side([X, self(X)]) if self.weights.size else X
 
     def main_columns(self) -> list[np.ndarray]:
         """The columns that have a large part in each contrast."""

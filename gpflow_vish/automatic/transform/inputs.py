@@ -4,7 +4,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpflow_vish.arrays import column_squares
+from gpflow_vish.arrays import (
+    Array,
+    clip,
+    column_squares,
+    elementary,
+    interpolate,
+    library,
+    side_by_side,
+    total,
+    transpose,
+)
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.transform.contrasts import Contrasts
 from gpflow_vish.automatic.transform.warps import Warps
@@ -50,7 +60,7 @@ class InputScaler(NamedTuple):
             Contrasts.fit(ordinary) if settings.contrasts else Contrasts.none(ordinary.shape[1])
         )
         ordinary = contrasts.append(ordinary)
-        warps = Warps.fit(ordinary, may_bend=settings.warps)
+        warps = Warps.fit(ordinary, may_bend=np.full(ordinary.shape[1], settings.warps))
         scaled = np.hstack([vectors, warps(ordinary)])
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
         limits[:, : vectors.shape[1]] = [[-1], [1]]
@@ -61,6 +71,12 @@ class InputScaler(NamedTuple):
     def num_columns(self) -> int:
         """How many columns of the result come from 1 and 2."""
         return len(self.directions)
+
+    @property
+    def input_width(self) -> int:
+        """How many columns X has."""
+        on_map = 0 if self.frame is None else len(self.frame) - 1
+        return self.location_width + len(self.contrasts.centre) - on_map
 
     @property
     def width(self) -> int:
@@ -91,22 +107,23 @@ class InputScaler(NamedTuple):
         sources += [sources[column] for column in self.codes]
         return sources + [list(range(width))] * (self.width - len(sources))
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
+    def __call__(self, X: Array) -> Array:
         return self.with_excess(X)[0]
 
-    def with_excess(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def with_excess(self, X: Array) -> tuple[Array, Array]:
         """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
-        X = np.asfortranarray(X)  # Rows are too short for NumPy's loops to be quick along them.
+        # Rows are too short for NumPy's loops to be quick along them.
+        X = np.asfortranarray(X) if isinstance(X, np.ndarray) else X
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
-        scaled = np.concatenate([vectors, self.warps(self.contrasts.append(ordinary))], axis=1)
-        inside = np.minimum(np.maximum(scaled, self.limits[0]), self.limits[1])
+        scaled = side_by_side([vectors, self.warps(self.contrasts.append(ordinary))])
+        inside = clip(scaled, *self.limits)
         outside = scaled - inside
-        scaled = inside + np.minimum(np.maximum(outside, -self.margin), self.margin)
-        coded = [_spread_levels(scaled[:, [i]], levels) for i, levels in self.codes.items()]
-        scaled = np.concatenate([scaled, *coded, (self.directions.T @ scaled.T).T], axis=1)
+        scaled = inside + clip(outside, -self.margin, self.margin)
+        coded = [_spread_levels(scaled[:, i, None], levels) for i, levels in self.codes.items()]
+        scaled = side_by_side([scaled, *coded, scaled @ self.directions])
         if self.guide is not None:
-            scaled = np.hstack([scaled, *self.guide(scaled, with_variance=False)])
-        return scaled, column_squares(outside.T)[:, None]
+            scaled = side_by_side([scaled, self.guide.mean_at(scaled)])
+        return scaled, column_squares(transpose(outside))[:, None]
 
     def position(self, column: int, width: int) -> int:
         """Where an ordinary one of the `width` columns of X stands in the result."""
@@ -121,11 +138,10 @@ def few_levels(inputs: InputScaler, X: np.ndarray, num_rows: int) -> dict[int, n
     return {column: values for column, values in levels.items() if 2 < len(values) <= most}
 
 
-def _spread_levels(column: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _spread_levels(column: Array, levels: np.ndarray) -> Array:
     """At these angles the harmonics of degree below n are a cosine transform of n levels."""
-    return np.tan(
-        np.pi * np.interp(column, levels, (np.arange(len(levels)) + 0.5) / len(levels) - 0.5)
-    )
+    angles = np.pi * ((np.arange(len(levels)) + 0.5) / len(levels) - 0.5)
+    return library(column).tan(interpolate(column, levels, angles))
 
 
 def _location_width(X: np.ndarray, inputs: str) -> int:
@@ -142,11 +158,11 @@ def _location_width(X: np.ndarray, inputs: str) -> int:
     return max(widths, key=lambda width: shares[width - 1])
 
 
-def _unit_vectors(location: np.ndarray, inputs: str) -> np.ndarray:
+def _unit_vectors(location: Array, inputs: str) -> Array:
     if inputs == "latlon":
-        return locate(location.T).T
-    check_unit_vectors(location.T)
-    return location / np.linalg.norm(location, axis=1, keepdims=True)
+        return transpose(locate(transpose(location)))
+    check_unit_vectors(transpose(location))
+    return location / total(location * location, 1)[:, None] ** 0.5
 
 
 def _local_frame(vectors: np.ndarray) -> np.ndarray | None:
@@ -163,9 +179,7 @@ def _local_frame(vectors: np.ndarray) -> np.ndarray | None:
     return np.vstack([centre, np.linalg.eigh(on_map.T @ on_map)[1].T @ tangents])
 
 
-def _split(
-    X: np.ndarray, inputs: str, width: int, frame: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _split(X: Array, inputs: str, width: int, frame: np.ndarray | None) -> tuple[Array, Array]:
     """The unit vectors, if they stay on the sphere, and the columns that are to be warped."""
     if width == 0:
         return X[:, :0], X
@@ -173,6 +187,6 @@ def _split(
     if frame is None:
         return vectors, X[:, width:]
     across = vectors @ frame[1:].T + 1e-100  # Gives the centre and its antipode a bearing.
-    sine = np.linalg.norm(across, axis=1, keepdims=True)
-    on_map = across / sine * np.arctan2(sine, vectors @ frame[:1].T)
-    return X[:, :0], np.hstack([on_map, X[:, width:]])
+    sine = total(across * across, 1)[:, None] ** 0.5
+    on_map = across / sine * elementary(X).arctan2(sine, vectors @ frame[:1].T)
+    return X[:, :0], side_by_side([on_map, X[:, width:]])

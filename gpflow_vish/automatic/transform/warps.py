@@ -1,9 +1,12 @@
 """Smooth monotone maps that give skewed and heavy-tailed columns a bell shape."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
+
+from gpflow_vish.arrays import Array, asinh, clip, elementary
 
 _LEVELS = np.linspace(0.005, 0.995, 100)
 _SOFT_LIMIT = 5.0
@@ -23,11 +26,11 @@ class Warps(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, X: np.ndarray, may_bend: bool) -> Self:
+    def fit(cls, X: np.ndarray, may_bend: np.ndarray) -> Self:
         gap = np.zeros((2, X.shape[1]))
         quantiles = np.quantile(X, _LEVELS, axis=0).T
         shapes = np.reshape(
-            [_choose(*pair, may_bend) for pair in zip(quantiles, X.T, strict=True)], (-1, 3)
+            [_choose(*column) for column in zip(quantiles, X.T, may_bend, strict=True)], (-1, 3)
         )
         centre, width, is_bent = shapes.T
         unscaled = cls(gap, centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
@@ -39,20 +42,20 @@ class Warps(NamedTuple):
         mean = np.where(core < spread, np.median(bent, axis=0), trimmed.mean(axis=0))
         return cls(gap, centre, width, is_bent > 0, mean, np.minimum(spread, core))
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        scaled = (self._bend(X) - self.mean) / self.spread
-        is_far = abs(scaled) > _SOFT_LIMIT
-        far = scaled[is_far]
-        scaled[is_far] = np.copysign(_SOFT_LIMIT + np.log1p(abs(far) - _SOFT_LIMIT), far)
-        return scaled
+    def __call__(self, X: Array) -> Array:
+        scaled, xp = (self._bend(X) - self.mean) / self.spread, elementary(X)
+        inside = clip(scaled, -_SOFT_LIMIT, _SOFT_LIMIT)
+        return inside + xp.sign(scaled) * xp.log1p(abs(scaled - inside))
 
-    def _bend(self, X: np.ndarray) -> np.ndarray:
-        shifted = np.clip((_close(X, self.gap) - self.centre) / self.width, -1e100, 1e100)
-        return np.arcsinh(shifted, out=shifted, where=self.is_bent)
+    def _bend(self, X: Array) -> Array:
+        X = X - clip(X - self.gap[0], 0, self.gap[1]) if self.gap[1].any() else X
+        return asinh(clip((X - self.centre) / self.width, -1e100, 1e100), where=self.is_bent)
 
-
-def _close(X: np.ndarray, gap: np.ndarray) -> np.ndarray:
-    return X - np.clip(X - gap[0], 0, gap[1]) if gap[1].any() else X
+    def sparing(self, columns: Sequence[int]) -> Self:
+        """The same, but with these columns left as they are."""
+        is_spared = np.isin(np.arange(len(self.centre)), columns)
+        values = zip((0, 1, False, 0, 1), self[1:], strict=True)
+        return type(self)(self.gap, *(np.where(is_spared, same, old) for same, old in values))
 
 
 def _choose(quantiles: np.ndarray, column: np.ndarray, may_bend: bool) -> tuple[float, float, bool]:
