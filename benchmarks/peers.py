@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -13,22 +14,27 @@ Run = tuple[Scores, float]
 """Test scores, and the seconds of the fit."""
 
 
-def lightgbm(task: Task) -> Run:
-    """Up to 2,000 trees, stopped early on a tenth of the rows."""
+def boosted(X: Any, y: np.ndarray, **objective: Any) -> Any:
+    """LightGBM on an array or a frame: up to 2,000 trees, stopped early on a tenth of the rows."""
     import lightgbm
 
-    X, y, X_test, _ = task.data
     order = np.random.default_rng(0).permutation(len(X))
     held_out, rows = np.split(order, [min(len(X) // 10, 50_000)])
     leaves, rate = (255, 0.1) if len(X) > 200_000 else (63, 0.05)
     options = {"num_leaves": leaves, "learning_rate": rate, "feature_fraction": 0.8, "verbose": -1}
+    train, check = (lightgbm.Dataset(X.take(part, axis=0), y[part]) for part in (rows, held_out))
+    stopping = lightgbm.early_stopping(50, verbose=False)
+    return lightgbm.train(options | objective, train, 2000, [check], callbacks=[stopping])
+
+
+def lightgbm(task: Task) -> Run:
+    X, y, X_test, _ = task.data
+    objective: dict[str, Any] = {}
     if task.has_labels:
         several = {"objective": "multiclass", "num_class": y.max() + 1}
-        options |= several if y.max() > 1 else {"objective": "binary"}
+        objective = several if y.max() > 1 else {"objective": "binary"}
     start = perf_counter()
-    train, check = (lightgbm.Dataset(X[part], y[part]) for part in (rows, held_out))
-    stopping = lightgbm.early_stopping(50, verbose=False)
-    model = lightgbm.train(options, train, 2000, valid_sets=[check], callbacks=[stopping])
+    model = boosted(X, y, **objective)
     seconds, mean = perf_counter() - start, model.predict(X_test)
     is_binary = task.has_labels and mean.ndim == 1
     return task.scores(np.column_stack([1 - mean, mean]) if is_binary else mean), seconds

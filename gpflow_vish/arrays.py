@@ -26,9 +26,16 @@ def elementary(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else tf.experimental.numpy
 
 
-def take(array: Array, rows: np.ndarray) -> Array:
-    """The given rows of an array."""
-    return array.take(rows, axis=0) if isinstance(array, np.ndarray) else tf.gather(array, rows)
+def take(array: Array, rows: Array) -> Array:
+    """The given rows of an array. If either is a tensor, so is the result."""
+    is_numpy = isinstance(array, np.ndarray) and not tf.is_tensor(rows)
+    return array.take(rows, axis=0) if is_numpy else tf.gather(array, rows)
+
+
+def search_sorted(keys: np.ndarray, values: Array) -> Array:
+    """`np.searchsorted`, for values [N]."""
+    is_numpy = isinstance(values, np.ndarray)
+    return np.searchsorted(keys, values) if is_numpy else tf.searchsorted(as_float64(keys), values)
 
 
 def concatenate(arrays: Sequence[Array]) -> Array:
@@ -83,7 +90,7 @@ def interpolate(x: Array, knots: np.ndarray, values: np.ndarray) -> Array:
     if isinstance(x, np.ndarray):
         return np.interp(x, knots, values)
     x = tf.clip_by_value(x, knots[0], knots[-1])
-    left = tf.reshape(tf.searchsorted(as_float64(knots[1:-1]), tf.reshape(x, [-1])), tf.shape(x))
+    left = tf.reshape(search_sorted(knots[1:-1], tf.reshape(x, [-1])), tf.shape(x))
     slopes = np.diff(values) / np.maximum(np.diff(knots), 1e-300)
     start, value, slope = (tf.gather(as_float64(a), left) for a in (knots, values, slopes))
     return value + slope * (x - start)

@@ -31,10 +31,13 @@ def check_positive(name: str, values: Array) -> None:
         raise ValueError(f"{name} must be positive and finite, not {values}.")
 
 
-def check_finite(name: str, values: np.ndarray, first_row: int = 0) -> None:
+def check_finite(
+    name: str, values: np.ndarray, first_row: int = 0, allow_nan: bool = False
+) -> None:
     """Refuse NaN and infinity. `first_row` is the position of `values` in a longer table."""
-    if not np.isfinite(values).all():
-        row, *column = place = np.argwhere(~np.isfinite(values))[0]
+    is_bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if is_bad.any():
+        row, *column = place = np.argwhere(is_bad)[0]
         kind = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
         where = f"row {first_row + row}" + (f", column {column[0]}" if column else "")
         raise ValueError(f"{name} contains {kind} at {where}.")

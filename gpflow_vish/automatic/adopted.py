@@ -38,10 +38,10 @@ class AdoptedModel:
         self.family: Family = Gaussian()
         with in_float64():
             if isinstance(model, CollapsedGPR | ExactGPR):
-                self._predictor, level = model.predictor(), model.likelihood.variance
+                self.harmonics, level = model.predictor(), model.likelihood.variance
             else:
                 expansion = model.inducing_variable.expansion(model.kernel)
-                self._predictor = Predictor.of(expansion, width, model.q_mu, model.q_sqrt)
+                self.harmonics = Predictor.of(expansion, width, model.q_mu, model.q_sqrt)
                 has_counts = isinstance(model.likelihood, gpflow.likelihoods.Poisson)
                 self.family = Counts() if has_counts else Labels(max(model.num_latent_gps, 2))
             if isinstance(level, HarmonicNoise):
@@ -53,10 +53,10 @@ class AdoptedModel:
         return type(self), (self.model, self.width, self.log_rate_noise)
 
     def mean(self, X: np.ndarray) -> np.ndarray:
-        return self._predictor(X, with_variance=False)[0]
+        return self.harmonics(X, with_variance=False)[0]
 
     def moments(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return *self._predictor(X), self.nugget(X)  # type: ignore[return-value]
+        return *self.harmonics(X), self.nugget(X)  # type: ignore[return-value]
 
     def nugget(self, X: Array) -> Array:
         return (self._profile(X) if self._profile else ones_like(X[:, :1])) * self._level
@@ -66,9 +66,9 @@ class AdoptedModel:
             return self.model.predict_f(X, full_cov=True)[1].numpy().T
 
     def draw_errors(self, X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        if isinstance(self._predictor, Predictor):
-            coefficients = self._predictor.draw_errors(count, rng)
-            functions = self._predictor.with_mean(coefficients.reshape(len(coefficients), -1))
+        if isinstance(self.harmonics, Predictor):
+            coefficients = self.harmonics.draw_errors(count, rng)
+            functions = self.harmonics.with_mean(coefficients.reshape(len(coefficients), -1))
             return functions(X, with_variance=False)[0].reshape(len(X), -1, count)
         covariance, L = self.covariance(X)[..., 0], self.model.num_latent_gps
         draws = DenseCorrelation(covariance).draw(L * count, rng)

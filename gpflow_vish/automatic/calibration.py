@@ -14,6 +14,7 @@ from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.search.growth import standard_error
 from gpflow_vish.automatic.search.noise import NoiseFit, search_noise
 from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.shape import ErrorShape
 from gpflow_vish.automatic.steps import some_rows, variance_rows
 from gpflow_vish.data import Batch
 from gpflow_vish.data.rows import add_up
@@ -21,7 +22,7 @@ from gpflow_vish.models import Sums
 from gpflow_vish.parallel import parallel_map
 
 _COVERAGE_LIMITS = (0.935, 0.97)
-_ENOUGH_ROWS = 2000
+_ENOUGH_ROWS, _OUTLIER = 2000, 15
 _PRIOR_WEIGHTS = 2.0 ** np.arange(-2, 7)
 
 
@@ -31,6 +32,7 @@ class Widths(NamedTuple):
     constant: np.ndarray  # [P] or [1]
     prior_weight: float = np.inf  # Of the model's variance, against the neighbours' own scatter.
     profile: NoiseFit | None = None  # What is left that depends on the inputs.
+    shape: ErrorShape | None = None  # Of the errors over the resulting deviations, unless normal.
 
     def __call__(self, X: Array, scatter: Array) -> Array:
         """The factors [n, P] at scaled rows whose neighbours have this scatter."""
@@ -72,10 +74,20 @@ class Widths(NamedTuple):
         errors = abs(np.sqrt(abs(1 - within)) + np.sqrt(within) * normals) * np.sqrt(ratios)
         errors = errors.reshape(-1, ratios.shape[1])
         if not candidate.family.is_gaussian:  # Intervals are for the rows that are not outliers.
-            errors = errors[errors[:, 0] <= 15 * np.median(errors)]
+            errors = errors[errors[:, 0] <= _OUTLIER * np.median(errors)]
         # The quantiles of few errors are themselves uncertain, as in Student's t.
         doubt = stdtrit(max(len(ratios) - chosen, 3), 0.975) / ndtri(0.975)
-        return widths._replace(constant=(doubt * _constant(errors)) ** 2)
+        widths = widths._replace(constant=(doubt * _constant(errors)) ** 2)
+
+        stddev = np.sqrt(variances * widths(X, prediction.scatter))
+        enlarged = doubt * np.where(rows < num_held_out, 1, overfit**0.5)[:, None]
+        signed = enlarged * (candidate.rows.Y[rows] - prediction.mean) / stddev
+        is_plain = (candidate.rows.counts[rows] == 1)[:, 0]
+        if not candidate.family.is_gaussian:
+            is_plain &= abs(signed[:, 0]) <= _OUTLIER * np.median(abs(signed))
+        return widths._replace(
+            shape=ErrorShape.fit(*(a[is_plain] for a in (signed, prediction.mean, stddev)))
+        )
 
 
 def sharpened(

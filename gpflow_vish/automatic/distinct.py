@@ -47,7 +47,8 @@ def row_keys(X: np.ndarray) -> np.ndarray:
     """A 64-bit hash [N] of each row. These sort ten times as quickly as the rows would."""
     keys = np.zeros(len(X), np.uint64)
     for column in X.T:
-        bits = (column + 0.0).view(np.uint64)  # The sum turns -0.0 into 0.0.
+        # The sum turns -0.0 into 0.0, and NaN has many patterns of bits.
+        bits = np.where(np.isnan(column), np.inf, column + 0.0).view(np.uint64)
         keys = (keys ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
     return keys

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpflow_vish.arrays import Array, interpolate, library
+from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.transform.inputs import InputScaler
 
-_WINDOW, _PROBES = 5, 100
+_MAX_LEVELS, _WINDOW, _PROBES = 300, 5, 100
 _OFF_LEVEL = 0.005
 """The share of predictions that the choice of a model expects between a column's levels."""
 
@@ -61,13 +62,19 @@ class Levels(NamedTuple):
         return xp.minimum(1e3 * (distance + beyond), 1) ** 2 * self.variance
 
 
-def find_factors(inputs: InputScaler, X: np.ndarray, few: dict[int, np.ndarray]) -> list[Factor]:
-    """Those of the columns with `few` levels that are codes, or that vary apart from the others."""
+def find_factors(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
+    """The columns with several rows for each value that are codes, or vary apart from the others."""
+    assert inputs.columns is not None
+    X, most = inputs.columns(sample.X), min(_MAX_LEVELS, sample.counts.sum() // 4)
+    ordinary = set(range(inputs.location_width, inputs.input_width)) - set(inputs.columns.times)
+    few = {c: np.unique(X[:, c]) for c in sorted(ordinary) if len(set(X[:2000, c])) <= most}
+    few = {column: levels for column, levels in few.items() if 2 < len(levels) <= most}
+    inputs = inputs._replace(columns=None)
     scaled = inputs(X[:5000])[:, : inputs.num_columns]
     scaled -= scaled.mean(axis=0)
     rows, factors = np.resize(X, (_PROBES, X.shape[1])), []
     for source, levels in few.items():
-        column, is_whole = inputs.position(source, X.shape[1]), bool(np.all(levels % 1 == 0))
+        column, is_whole = inputs.position(source), bool(np.all(levels % 1 == 0))
         overlaps = np.sort((scaled[:, column] @ scaled) ** 2 / (np.sum(scaled**2, 0) + 1e-300))
         if is_whole or overlaps[:-1].max(initial=0) < overlaps[-1] / 10:
             size = min(_WINDOW, len(levels))

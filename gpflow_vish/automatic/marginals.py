@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from gpflow_vish.arrays import Array
 from gpflow_vish.automatic.adopted import AdoptedModel
@@ -53,7 +54,9 @@ class Marginals:
 
     def allowance(self, X: Array, scaled: Array, excess: Array) -> Array:
         """The part of a row's own variance that is not noise, on arrays or on tensors."""
-        own = excess * float(np.isfinite(self.transform.inputs.margin)) / 4
+        inputs = self.transform.inputs
+        own = excess * float(np.isfinite(inputs.margin)) / 4
+        own = own + inputs.columns.variance(X) if inputs.columns else own
         return own + sum(levels(scaled) for levels in self.levels)
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
@@ -71,7 +74,20 @@ class Marginals:
         self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
     ) -> np.ndarray:
         """Joint draws [N, L, count] of the latent function."""
-        (inputs, targets), (mean, _, own) = self.transform, self.moments(X, with_noise)
-        draws = self.posterior.draw_errors(inputs(X), count, rng)
-        draws += mean[..., None] + np.sqrt(own)[..., None] * rng.normal(size=draws.shape)
-        return targets.mean[:, None] + targets.spread[:, None] * draws
+        (inputs, targets), (mean, variance, own) = self.transform, self.moments(X, with_noise)
+        errors = self.posterior.draw_errors(inputs(X), count, rng)
+        errors += np.sqrt(own)[..., None] * rng.normal(size=errors.shape)
+        if with_noise:  # The correlations are the Gaussian's, and each row has the real shape.
+            stddev = np.sqrt(variance + own)
+            errors = self._shaped(mean, stddev, errors / stddev[..., None])
+        return targets.mean[:, None] + targets.spread[:, None] * (mean[..., None] + errors)
+
+    def quantiles(self, X: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Those [N, P, Q] of a new observation."""
+        targets, (mean, variance, own) = self.transform.targets, self.moments(X, with_noise=True)
+        errors = self._shaped(mean, np.sqrt(variance + own), ndtri(levels))
+        return targets.mean[:, None] + targets.spread[:, None] * (mean[..., None] + errors)
+
+    def _shaped(self, mean: np.ndarray, stddev: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        shape = self.posterior.widths.shape if isinstance(self.posterior, Posterior) else None
+        return stddev[..., None] * (shape(mean, stddev, scores) if shape else scores)

@@ -32,12 +32,13 @@ class Metric:
     factors: Sequence[Factor]
 
     def ties(self, candidate: Candidate) -> np.ndarray:
-        """For each column, which rate it takes, or -1 for none. A unit vector has one rate."""
+        """For each column, which rate it takes, or -1 for none. A sphere has one rate."""
         inputs = self.inputs
         ties = np.maximum(np.arange(candidate.rows.X.shape[1]), inputs.sphere_dim - 1)
         # Coded copies add nothing to their columns. Directions turn the metric, in few dimensions.
         num_ignored = len(inputs.codes) + inputs.directions.shape[1] * (inputs.num_columns > 3)
         ties[inputs.num_columns : inputs.num_columns + num_ignored] = -1
+        ties[inputs.hinges], ties[inputs.circles[:, 1]] = -1, inputs.circles[:, 0]
         return ties
 
     def tuned(self, candidate: Candidate, steps: int, more_rows: int = 1) -> Candidate:

@@ -1,5 +1,7 @@
 """The automatic fit, for every likelihood: sample, transform, choose, condition and calibrate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpflow_vish.automatic import starts, steps
@@ -9,7 +11,7 @@ from gpflow_vish.automatic.choice import Chooser
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Labels
 from gpflow_vish.automatic.gaps import GapModel
-from gpflow_vish.automatic.levels import Levels
+from gpflow_vish.automatic.levels import Levels, find_factors
 from gpflow_vish.automatic.metric import Metric
 from gpflow_vish.automatic.outliers import warn_of_outliers
 from gpflow_vish.automatic.posterior import Posterior, source_sums
@@ -17,7 +19,6 @@ from gpflow_vish.automatic.preparation import (
     Transform,
     choose_transform,
     draw_rows,
-    factors_of,
     layout_of,
     name_bad_location,
     stations_first,
@@ -27,8 +28,9 @@ from gpflow_vish.automatic.search.candidates import sphere_group
 from gpflow_vish.automatic.search.groups import Group, Layout, linear_group
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.shape import ErrorShape
 from gpflow_vish.checks import RowError
-from gpflow_vish.data import Rows
+from gpflow_vish.data import Batch, Rows
 from gpflow_vish.models import Sums
 from gpflow_vish.parallel import share_of_cores
 
@@ -44,7 +46,26 @@ def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
         raise
     if family.is_gaussian:
         warn_of_outliers(result, result.memory.rows if result.memory else kept, source)
+        if kept.counts.mean() >= 3:
+            return _with_shape_of_repeats(
+                result,
+                source.sample(settings.variance_rows, np.random.default_rng(seed)),
+                kept.counts.mean(),
+            )
     return result
+
+
+def _with_shape_of_repeats(result: Result, sample: Batch, repeats: float) -> Result:
+    """Merged rows hide the shape of the errors. But then no row sways its own prediction much."""
+    posterior, (_, Y, weights) = result.posterior, result.transform.targets(sample)
+    assert isinstance(posterior, Posterior)
+    mean, variance, own = result.marginals.moments(sample.X, with_noise=True)
+    stddev, is_counted = np.sqrt(variance + own), weights[:, 0] > 0
+    errors = (Y - mean) / stddev * np.sqrt(weights * (repeats + 1) / (repeats - 1))
+    shape = ErrorShape.fit(*(values[is_counted] for values in (errors, mean, stddev)))
+    return replace(
+        result, posterior=replace(posterior, widths=posterior.widths._replace(shape=shape))
+    )
 
 
 def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: Settings) -> Result:
@@ -78,7 +99,12 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
         posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
         levels = [Levels.of(factor, quick.unguided_mean) for factor in metric.factors]
-        shares = _relevance(transform, quick, kept.X[:256])
+        variances = _relevance(transform, quick, kept.X[:256])
+        shares = variances / (variances.sum() or 1)
+        assert inputs.columns is not None
+        # A column's median is a worse guess than the function's own average over that column.
+        columns = inputs.columns._replace(doubts=1.5 * variances * inputs.columns.doubts)
+        transform = transform._replace(inputs=inputs._replace(columns=columns))
         is_needed = candidate.remainder or gaps or (family.is_gaussian and settings.keeps(num_rows))
         memory = Memory(kept, source is None, num_rows, kept.num_rows) if is_needed else None
         return Result(transform, posterior, shares, memory, levels)
@@ -104,7 +130,7 @@ def _prepare(
     sample = kept.rows(slice(settings.sample_size(kept.X.shape[1])))
     transform = choose_transform(sample, num_held_out, family, settings)
     rows, inputs = transform(kept), transform.inputs
-    metric = Metric(settings, inputs, factors_of(inputs, sample))
+    metric = Metric(settings, inputs, find_factors(inputs, sample))
     return transform, rows, layout_of(inputs, rows.X), metric
 
 
@@ -157,7 +183,7 @@ def _condition(
 
 
 def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:
-    """Each input's share [D] of the variation in the model's mean."""
+    """The variance [D] that the model's mean owes to each input."""
     width = transform.inputs.location_width
 
     def mean(parts: np.ndarray) -> np.ndarray:
@@ -166,5 +192,4 @@ def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.
         return candidate.mean(transform.inputs(rows))
 
     location, *others = relevance(mean, np.column_stack([np.arange(len(X)), X[:, width:]]))
-    shares = np.array([location / max(width, 1)] * width + others)
-    return shares / shares.sum() if shares.sum() > 0 else shares
+    return np.array([location / max(width, 1)] * width + others)

@@ -16,7 +16,7 @@ from gpflow_vish.automatic.gaps import GapModel
 from gpflow_vish.automatic.search.groups import Group, feature_map
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.data.rows import add_up
-from gpflow_vish.models import Sums
+from gpflow_vish.models import Predictor, Sums
 from gpflow_vish.models.sums import accumulate, batch_sums
 from gpflow_vish.parallel import in_blocks
 
@@ -50,6 +50,10 @@ class Posterior:
     @property
     def groups(self) -> list[Group]:
         return self.candidate.groups
+
+    @property
+    def harmonics(self) -> Predictor:
+        return self.candidate.harmonics
 
     @property
     def has_remainder(self) -> bool:

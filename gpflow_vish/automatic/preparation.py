@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.automatic.distinct import DistinctRows, group_rows
+from gpflow_vish.automatic.distinct import DistinctRows, group_rows, row_keys
 from gpflow_vish.automatic.families import Family
-from gpflow_vish.automatic.levels import Factor, find_factors
+from gpflow_vish.automatic.levels import find_factors
 from gpflow_vish.automatic.search.candidates import sphere_group
-from gpflow_vish.automatic.search.directions import direction_group, find_directions
+from gpflow_vish.automatic.search.directions import direction_group, find_directions, grow_pilot
 from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.settings import MAX_INPUTS, Settings
 from gpflow_vish.automatic.transform import InputScaler, TargetScaler
-from gpflow_vish.automatic.transform.inputs import few_levels
+from gpflow_vish.automatic.transform.categories import NUM_FOLDS, with_effects
+from gpflow_vish.automatic.transform.columns import Columns
+from gpflow_vish.automatic.transform.inputs import location_width, unit_vectors
+from gpflow_vish.checks import check_rows
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.parallel import in_blocks
 
@@ -28,13 +31,18 @@ class Transform(NamedTuple):
     targets: TargetScaler
 
     def __call__(self, rows: DistinctRows) -> DistinctRows:
-        X = np.ascontiguousarray(in_blocks(self.inputs.__call__, rows.X, 2**14))
+        X = np.ascontiguousarray(in_blocks(self._training_inputs, rows.X, 2**14))
         _, Y, weights = self.targets(Batch(*rows[:3]))
         scatter = (rows.scatter**0.5 / self.targets.spread) ** 2 / self.targets.mean_weight
         return DistinctRows(X, Y, weights, rows.counts, scatter)
 
     def batch(self, batch: Batch) -> Batch:
-        return self.targets(batch)._replace(X=self.inputs(batch.X))
+        return self.targets(batch)._replace(X=self._training_inputs(batch.X))
+
+    def _training_inputs(self, X: np.ndarray) -> np.ndarray:
+        return self.inputs(
+            X, _folds(X) if self.inputs.columns and self.inputs.columns.places else None
+        )
 
 
 def draw_rows(
@@ -64,7 +72,8 @@ def stations_first(rows: DistinctRows, count: int, settings: Settings) -> Distin
     Those are values of the continuous columns that many rows share. Held out at random, such rows
     would only show how well a model knows its own stations.
     """
-    is_continuous = np.any(rows.X[:1000] % 1, axis=0)
+    is_continuous = np.any(rows.X[:1000] % 1 > 0, axis=0)
+    is_continuous[[*settings.categories, *settings.times]] = False
     columns = rows.X[:, :2] if settings.inputs == "latlon" else rows.X[:, is_continuous]
     first, station = group_rows(columns)
     if not 100 <= len(first) <= rows.num_rows / 3:
@@ -79,7 +88,10 @@ def name_bad_location(source: Rows, settings: Settings) -> None:
 
 
 def _check_locations(settings: Settings, batch: Batch) -> list[int]:
-    InputScaler.fit(batch.X, settings)
+    location = batch.X[:, : location_width(batch.X, settings.inputs)]
+    check_rows(~np.isnan(location).any(axis=1), "the location is missing.")
+    if location.size:
+        unit_vectors(location, settings.inputs)
     return [0]
 
 
@@ -87,34 +99,55 @@ def choose_transform(
     sample: DistinctRows, num_held_out: int, family: Family, settings: Settings
 ) -> Transform:
     """The transform for a sample, whose first rows' targets play no part in the directions."""
-    targets = family.target_scaler(sample)
-    inputs = InputScaler.fit(sample.X[:50_000], settings)
+    X, targets = sample.X, family.target_scaler(sample)
+    columns = Columns.fit(X, sample.counts[:, 0], location_width(X, settings.inputs), settings)
+    inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
+    if columns.categories and settings.effects:
+        rows = _working_rows(Transform(inputs, targets)(sample), family)
+        Y = rows.Y - _pilot_mean(rows, [*inputs.position(np.array(columns.places))])
+        categories = with_effects(columns.categories, X, Y, rows.weights[:, 0], _folds(X))
+        columns = columns._replace(categories=categories)
+        inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
     rows = Transform(inputs, targets)(sample)
-    limits = np.stack([rows.X.min(axis=0), rows.X.max(axis=0)])
-    limits[:, : inputs.sphere_dim] = [[-1], [1]]
-    inputs = inputs._replace(limits=limits, margin=_MARGIN)
+    inputs = inputs.bounded(rows.X, _MARGIN)
     if inputs.is_only_a_sphere:
         return Transform(inputs, targets)
     if settings.codes:
         # A low degree can give a few levels an effect each. More get a column that is made for it.
-        coded = [f for f in factors_of(inputs, sample) if f.is_whole and len(f.levels) > 5]
+        coded = [f for f in find_factors(inputs, sample) if f.is_whole and len(f.levels) > 5]
         inputs = inputs._replace(codes={factor.column: factor.levels for factor in coded})
     if settings.directions:
-        rows = rows.rows(slice(num_held_out, num_held_out + 20_000))
-        Y, variances = family.first_sites(rows)
-        weights = 1 / (family.is_continuous / rows.weights + variances.mean(axis=1, keepdims=True))
-        weights /= weights.mean()
-        Y = Y - np.mean(weights * Y, axis=0)
-        Y /= np.sqrt(np.mean(weights * Y**2)) + 1e-12
-        # Contrasts add no direction that their columns lack.
-        X = rows.X[:, : inputs.num_columns - inputs.num_contrasts]
-        directions = find_directions(Batch(X, Y, weights))
-        inputs = inputs._replace(directions=np.pad(directions, [(0, inputs.num_contrasts), (0, 0)]))
+        X, Y, weights = _working_rows(rows.rows(slice(num_held_out, num_held_out + 20_000)), family)
+        Y = Y / (np.sqrt(np.mean(weights * Y**2)) + 1e-12)
+        # Contrasts add no direction that their columns lack, and the order of places means nothing.
+        is_used = np.arange(inputs.num_columns - inputs.num_contrasts) >= 0
+        is_used[[*inputs.trends, *inputs.position(np.array(columns.places, int))]] = False
+        found = find_directions(Batch(X[:, np.flatnonzero(is_used)], Y, weights))
+        directions = np.zeros((inputs.num_columns, found.shape[1]))
+        directions[np.flatnonzero(is_used)] = found
+        inputs = inputs._replace(directions=directions)
     return Transform(inputs, targets)
 
 
-def factors_of(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
-    return find_factors(inputs, sample.X, few_levels(inputs, sample.X, int(sample.counts.sum())))
+def _working_rows(rows: DistinctRows, family: Family) -> Batch:
+    """Any likelihood's rows as a regression on their first sites, centred."""
+    Y, variances = family.first_sites(rows)
+    weights = 1 / (family.is_continuous / rows.weights + variances.mean(axis=1, keepdims=True))
+    weights /= weights.mean()
+    return Batch(rows.X, Y - np.mean(weights * Y, axis=0), weights)
+
+
+def _pilot_mean(rows: Batch, hidden: list[int]) -> np.ndarray:
+    """That of a small model without the `hidden` columns. What it leaves shows their effects best."""
+    spread, X = np.sqrt(np.mean(rows.weights * rows.Y**2)) + 1e-12, rows.X.copy()
+    X[:, hidden] = 0
+    pilot = grow_pilot(Batch(X, rows.Y / spread, rows.weights).rows(slice(20_000)))
+    return spread * pilot.predictor.mean_at(X)
+
+
+def _folds(X: np.ndarray) -> np.ndarray:
+    """A row's fold follows from its values, so it is the same in a stream, an update and a file."""
+    return (row_keys(X) >> np.uint64(32)).astype(int) % NUM_FOLDS
 
 
 def layout_of(inputs: InputScaler, X: np.ndarray) -> Layout:
@@ -122,6 +155,6 @@ def layout_of(inputs: InputScaler, X: np.ndarray) -> Layout:
     first = inputs.num_columns + len(inputs.codes)
     last = first + inputs.directions.shape[1]
     seeds = [direction_group(X[:, :last], first)] if last > first else []
-    if inputs.sphere_dim:
-        seeds.append(sphere_group(tuple(range(inputs.sphere_dim)), 1))
-    return Layout(inputs.num_columns, len(inputs.codes), seeds)
+    spheres = [*inputs.circles.tolist(), range(inputs.sphere_dim)]
+    seeds += [sphere_group(tuple(columns), 1) for columns in spheres if columns]
+    return Layout(inputs.num_columns, len(inputs.codes), seeds, inputs.trends.tolist())

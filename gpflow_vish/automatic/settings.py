@@ -29,6 +29,9 @@ class Settings:
     num_neighbors: int | None = None
     inputs: str = "euclidean"
     progress: bool = True
+    categories: tuple[int, ...] = ()  # Columns of X.
+    times: tuple[int, ...] = ()  # In days.
+    periods: tuple[tuple[int, float], ...] = ()  # A column, and after how much it repeats.
 
     # Rows. Each pair of limits is on the rows, and on the rows times their columns.
     sample: tuple[int, int] = (230_000, 10_000_000)  # For the transform, and for the coefficients.
@@ -61,6 +64,7 @@ class Settings:
     # Heuristics, each of which has a row in the ablation.
     warps: bool = True
     contrasts: bool = True
+    effects: bool = True
     codes: bool = True
     directions: bool = True
     harmonics: bool = True

@@ -29,7 +29,7 @@ def update(result: Result, source: Rows, settings: Settings, seed: int) -> Resul
     if memory is None or not memory.is_whole or not _is_due(memory, new, settings):
         return _added(replace(result, memory=memory), source, new, is_whole, settings)
     if not is_whole:  # The old rows are then too few to sway the choices.
-        old = ArrayRows(*memory.rows[:3])
+        old = ArrayRows(*memory.rows[:3], allow_missing=True)
         return add(pipeline.fit(source, Gaussian(), settings, seed), old, settings)
     rows = memory.rows.followed_by(new).merged()
     rows = rows.rows(np.random.default_rng(seed).permutation(rows.num_rows))

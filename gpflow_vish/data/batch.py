@@ -64,14 +64,16 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
         raise ValueError(f"{name} must hold only real numbers: {error}") from error
 
 
-def as_batch(X: Any, Y: Any, weights: Any = None, *, first_row: int = 0) -> Batch:
+def as_batch(
+    X: Any, Y: Any, weights: Any = None, *, first_row: int = 0, allow_missing: bool = False
+) -> Batch:
     """Convert and check arrays. `first_row` is their position in the table, for error messages."""
     check_shapes(X, Y, weights)
     weights = np.ones(len(X)) if weights is None else weights
     arrays = []
     for name, values in {"X": X, "Y": Y, "weights": weights}.items():
         array = as_numbers(name, values)
-        check_finite(name, array, first_row)
+        check_finite(name, array, first_row, allow_missing and name == "X")
         arrays.append(array if array.ndim == 2 else array[:, None])
     if (arrays[2] < 0).any():
         raise ValueError(f"weights is negative at row {first_row + np.argmax(arrays[2] < 0)}.")

@@ -26,8 +26,9 @@ _SHUFFLE = re.compile("diskshuffle|shuffle-transfer|hash-join-transfer")
 class DaskRows(Rows):
     """A Dask array or data frame X, with targets and weights that are cut into the same blocks."""
 
-    def __init__(self, X: Any, Y: Any, weights: Any = None) -> None:
+    def __init__(self, X: Any, Y: Any, weights: Any = None, *, allow_missing: bool) -> None:
         check_matrix(X)
+        self._allow_missing = allow_missing
         columns = [array for array in (X, Y, weights) if array is not None]
         lengths = _known_lengths(X)
         if lengths:
@@ -85,7 +86,7 @@ class DaskRows(Rows):
         return self._task(block, partial(ArrayRows.take, rows=rows))
 
     def _task(self, block: int, job: Callable[[ArrayRows], Any]) -> Delayed:
-        return dask.delayed(_on_rows)(job, block, *self._blocks[block])
+        return dask.delayed(_on_rows)(job, self._allow_missing, block, *self._blocks[block])
 
 
 def map_blocks(function: Callable[[np.ndarray], Any], X: Any) -> Any:
@@ -178,10 +179,14 @@ def _working_on(block: int) -> Iterator[None]:
         raise ValueError(f"{error} This is in block {block}, whose rows count from 0.") from error
 
 
-def _on_rows(job: Callable[[ArrayRows], Any], block: int, *arrays: Any) -> Any:
+def _on_rows(job: Callable[[ArrayRows], Any], allow_missing: bool, block: int, *arrays: Any) -> Any:
     with _working_on(block):
         check_shapes(*arrays)
-        return job(ArrayRows(*_paired(*arrays))) if len(arrays[0]) else None
+        return (
+            job(ArrayRows(*_paired(*arrays), allow_missing=allow_missing))
+            if len(arrays[0])
+            else None
+        )
 
 
 def _on_inputs(function: Callable[[np.ndarray], Any], block: int, X: Any) -> Any:

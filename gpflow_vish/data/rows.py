@@ -116,22 +116,27 @@ def _place(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:
 
 
 def checked_batches(
-    arrays: Sequence[np.ndarray], batch_size: int, first_row: int = 0
+    arrays: Sequence[np.ndarray], batch_size: int, allow_missing: bool, first_row: int = 0
 ) -> Iterator[Batch]:
     """Batches of (X, Y) or (X, Y, weights), converted and checked a few megabytes at a time."""
     check_shapes(*arrays)
     step = batch_size * max(rows_per_block(arrays[0]) // batch_size, 1)
     for start in range(0, len(arrays[0]), step):
         rows = slice(start, start + step)
-        checked = as_batch(*(read(array, rows) for array in arrays), first_row=first_row + start)
+        checked = as_batch(
+            *(read(array, rows) for array in arrays),
+            first_row=first_row + start,
+            allow_missing=allow_missing,
+        )
         yield from checked.blocks(batch_size)
 
 
 class ArrayRows(LocalRows):
     """Arrays in memory or mapped from disk. They are neither copied nor converted as a whole."""
 
-    def __init__(self, X: Any, Y: Any, weights: Any = None) -> None:
+    def __init__(self, X: Any, Y: Any, weights: Any = None, *, allow_missing: bool = False) -> None:
         check_shapes(X, Y, weights)
+        self._allow_missing = allow_missing
         self._arrays = [np.asarray(unmasked(a)) for a in (X, Y, weights) if a is not None]
         if self.num_rows == 0:
             raise ValueError("X has no rows.")
@@ -141,10 +146,10 @@ class ArrayRows(LocalRows):
         return len(self._arrays[0])
 
     def _first_row(self) -> Batch:
-        return as_batch(*(array[:1] for array in self._arrays))
+        return as_batch(*(array[:1] for array in self._arrays), allow_missing=self._allow_missing)
 
     def _batches(self, batch_size: int) -> Iterator[Batch]:
-        return checked_batches(self._arrays, batch_size)
+        return checked_batches(self._arrays, batch_size, self._allow_missing)
 
     def _sample(self, size: int, rng: np.random.Generator) -> Batch:
         return self.take(choose_rows(self.num_rows, size, rng))
@@ -152,7 +157,9 @@ class ArrayRows(LocalRows):
     def take(self, rows: np.ndarray) -> Batch:
         """The given rows, before the transforms."""
         try:
-            return as_batch(*(gather(array, rows) for array in self._arrays))
+            return as_batch(
+                *(gather(array, rows) for array in self._arrays), allow_missing=self._allow_missing
+            )
         except ValueError:
             for _ in self._batches(2**12):  # Raises the same error with the table's row number.
                 pass

@@ -19,24 +19,28 @@ def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__")
 
 
-def as_rows(data: Any) -> Rows:
+def as_rows(data: Any, *, allow_missing: bool = False) -> Rows:
     """
     The rows of `(X, Y)` or `(X, Y, weights)`, or of an iterable of such batches.
 
     The arrays may be in memory or mapped from disk, or be Dask arrays or data frames.
+
+    :param data: any of those, or `Rows` itself.
+    :param allow_missing: whether X may hold NaN.
+    :return: a source of checked batches. Nothing has been read yet.
     """
     if isinstance(data, Rows):
         return data
     if isinstance(data, tuple) and len(data) in (2, 3) and not isinstance(data[0], tuple):
         if not any(map(is_dask, data)):
-            return ArrayRows(*data)
+            return ArrayRows(*data, allow_missing=allow_missing)
         from gpflow_vish.data.cluster import DaskRows
 
-        return DaskRows(*data)
+        return DaskRows(*data, allow_missing=allow_missing)
     if isinstance(data, tf.data.Dataset) and data.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The data set never ends. Remove its repeat().")
     if isinstance(data, Iterable) and not hasattr(data, "shape"):
-        return StreamRows(data)
+        return StreamRows(data, allow_missing)
     raise TypeError(
         "data must be (X, Y), (X, Y, weights) or an iterable of such batches, "
         f"not {type(data).__name__}."

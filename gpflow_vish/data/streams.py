@@ -21,8 +21,8 @@ _REMEDY = (
 class StreamRows(LocalRows):
     """Any iterable of `(X, Y)` or `(X, Y, weights)` batches, of any sizes and in any order."""
 
-    def __init__(self, batches: Iterable[Any]) -> None:
-        self._source = _Source(batches)
+    def __init__(self, batches: Iterable[Any], allow_missing: bool) -> None:
+        self._source = _Source(batches, allow_missing)
 
     @property
     def num_rows(self) -> int | None:
@@ -52,8 +52,9 @@ class StreamRows(LocalRows):
 class _Source:
     """The user's iterable, and what has been learned about it. Mapped tables share one."""
 
-    def __init__(self, batches: Iterable[Any]) -> None:
+    def __init__(self, batches: Iterable[Any], allow_missing: bool) -> None:
         self._batches, self.is_one_shot = batches, isinstance(batches, Iterator)
+        self._allow_missing = allow_missing
         self.num_rows: int | None = None
         self._first_row: Batch | None = None
         self._begun: Iterator[Batch] | None = None
@@ -61,7 +62,7 @@ class _Source:
     def first_row(self) -> Batch:
         """Look at one row. The next pass goes on from there, so that no batch is lost."""
         if self._first_row is None:
-            pieces = _checked(self._batches)
+            pieces = _checked(self._batches, self._allow_missing)
             first = next(pieces, None)
             if first is None:
                 raise ValueError("The data has no rows.")
@@ -74,7 +75,7 @@ class _Source:
         if pieces is None and self.is_one_shot:
             raise _one_shot_error()
         count = 0
-        for piece in pieces or _checked(self._batches):
+        for piece in pieces or _checked(self._batches, self._allow_missing):
             if (piece.X.shape[1], piece.Y.shape[1]) != (X.shape[1], Y.shape[1]):
                 raise ValueError(
                     f"The batch at row {count} has {piece.X.shape[1]} inputs and "
@@ -96,7 +97,7 @@ def _one_shot_error() -> ValueError:
     )
 
 
-def _checked(batches: Iterable[Any]) -> Iterator[Batch]:
+def _checked(batches: Iterable[Any], allow_missing: bool) -> Iterator[Batch]:
     first_row = 0
     for batch in batches:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
@@ -107,7 +108,7 @@ def _checked(batches: Iterable[Any]) -> Iterator[Batch]:
         arrays = [np.asarray(unmasked(array)) for array in batch]
         if arrays[0].ndim < 2:
             raise ValueError("Each batch's X must have shape [N, D]. Is the data set batched?")
-        yield from checked_batches(arrays, _PIECE, first_row)
+        yield from checked_batches(arrays, _PIECE, allow_missing, first_row)
         first_row += len(arrays[0])
 
 

@@ -2,21 +2,33 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 import gpflow
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.automatic.raw_model import RawModel
 from gpflow_vish.automatic.report import describe
 from gpflow_vish.automatic.result import Fitted, Result
 from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.terms import split_prediction
 from gpflow_vish.checks import check_finite
-from gpflow_vish.data import map_rows
-from gpflow_vish.estimators.validation import CheckedFrames, is_stream, validate
+from gpflow_vish.data import is_dask, map_rows
+from gpflow_vish.data.batch import as_numbers
+from gpflow_vish.data.schema import CATEGORY, TIME, Schema
+from gpflow_vish.estimators.validation import (
+    EncodedStream,
+    as_array,
+    is_stream,
+    periods_of,
+    read_inputs,
+    schema_of,
+)
 from gpflow_vish.models.device import default_gpu
 from gpflow_vish.parallel import in_blocks
 
@@ -26,12 +38,15 @@ _CPU_BLOCK, _GPU_BLOCK = 2**13, 2**17
 class VISHEstimator(BaseEstimator):
     num_features: int | None
     num_neighbors: int | None
+    categorical_features: Any
+    periods: Any
     inputs: str
     random_state: Any
     progress: bool
 
     fitted_: Fitted
     n_features_in_: int
+    schema_: Schema
 
     @property
     def model_(self) -> gpflow.models.GPModel:
@@ -57,10 +72,48 @@ class VISHEstimator(BaseEstimator):
         return RawModel(self.fitted_)
 
     def summary(self) -> str:
-        """What the fit chose, and which inputs matter."""
+        """What the fit found, and which inputs matter, in a few lines of text."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
-        return describe(self.fitted_.result, list(names))
+        return describe(self.fitted_.result, self._names)
+
+    def explain(self, X: Any) -> dict[str, np.ndarray]:
+        """
+        Each term's contribution to the predictions at some rows.
+
+        For values the contributions are in the target's units, and add up to `predict(X)`. For
+        counts they add up to the log rate, and for labels to the log odds.
+
+        :param X: a table in memory.
+        :return: an array [N], or [N, P] for several targets or classes, for each term. A term is
+            named by its columns, such as "age" or "age × town", and is zero for the average training
+            row. "similar rows" is the local detail, and "baseline" the average prediction.
+            `pandas.DataFrame` takes the result as it is.
+        """
+        check_is_fitted(self)
+        result, X, names = self.fitted_.result, self._in_memory(X), self._names
+
+        def block(X: np.ndarray) -> dict[str, np.ndarray]:
+            parts: dict[str, Any] = {}
+            for name, _, mean, _ in split_prediction(result, X, names):
+                parts[name] = parts.get(name, 0) + (mean if mean.shape[1] > 1 else mean[:, 0])
+            return parts
+
+        return in_blocks(block, X, _CPU_BLOCK)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """
+        R² for a regressor, and the accuracy for a classifier.
+
+        :param X: inputs, which may be a Dask collection.
+        :param y: their true targets.
+        :param sample_weight: the weight of each row.
+        :return: the score, of which 1 is the best.
+        """
+        arrays = y, self.predict(X), sample_weight
+        if is_dask(X):
+            arrays = import_module("dask").compute(*arrays)
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(as_array(arrays[0]), arrays[1], sample_weight=arrays[2])
 
     def get_state(self) -> dict[str, Any]:
         """The estimator as plain values and its fit, for `vish.save`."""
@@ -68,6 +121,10 @@ class VISHEstimator(BaseEstimator):
         parameters = self.get_params()
         if isinstance(self.random_state, np.random.RandomState):  # Its next draw was never fixed.
             parameters["random_state"] = None
+        if self.periods and hasattr(self, "fitted_"):  # A duration becomes a number.
+            parameters["periods"] = dict(zip(self.periods, periods_of(self).values(), strict=True))
+        if not isinstance(self.categorical_features, list | tuple | np.ndarray | None):
+            parameters["categorical_features"] = list(self.categorical_features)
         return {"parameters": parameters, "learned": learned}
 
     @classmethod
@@ -76,9 +133,32 @@ class VISHEstimator(BaseEstimator):
         estimator.__dict__.update(state["learned"])
         return estimator
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _names(self) -> list[str]:
+        return list(
+            getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        )
+
+    @property
+    def _takes_missing(self) -> bool:
+        """All do but fits from files of formats 1 to 3."""
+        return not hasattr(self, "fitted_") or self.fitted_.inputs.columns is not None
+
     def _settings(self) -> tuple[Settings, int]:
         """The settings of a fit, and its seed."""
-        settings = Settings(self.num_features, self.num_neighbors, self.inputs, self.progress)
+        kinds, periods = np.array(schema_of(self).kinds), periods_of(self)
+        categories, times = (tuple(np.flatnonzero(kinds == k).tolist()) for k in (CATEGORY, TIME))
+        if self.inputs != "euclidean" and min([*categories, *times, *periods, 2]) < 2:
+            raise ValueError(
+                f'With inputs="{self.inputs}", the first columns must be plain numbers.'
+            )
+        chosen = self.num_features, self.num_neighbors, self.inputs, self.progress
+        settings = Settings(*chosen, categories, times, tuple(periods.items()))
         return settings, check_random_state(self.random_state).randint(2**31 - 1)
 
     def _blank(self) -> Self:
@@ -86,21 +166,28 @@ class VISHEstimator(BaseEstimator):
         return type(self)(**self.get_params())
 
     def _adopt(self, blank: Self, result: Result) -> Self:
-        blank.fitted_, blank.n_features_in_ = Fitted(result), len(result.relevance)
+        blank.fitted_ = Fitted(result)
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(blank)
         return self
 
     def _map(self, function: Callable[[np.ndarray], Any], X: Any) -> Any:
         """`function` of the rows of a table, a Dask collection or a stream."""
-        X = CheckedFrames(self, X) if is_stream(X) else validate(self, X, reset=False)
-        return map_rows(partial(_checked, function, self.n_features_in_), X)
+        X = EncodedStream(self, X) if is_stream(X) else read_inputs(self, X, reset=False)
+        return map_rows(partial(_checked, function, self.n_features_in_, self._takes_missing), X)
+
+    def _in_memory(self, X: Any) -> np.ndarray:
+        X = as_numbers("X", read_inputs(self, X, reset=False))
+        check_finite("X", X, allow_nan=self._takes_missing)
+        return X
 
 
-def _checked(function: Callable[[np.ndarray], Any], width: int, X: np.ndarray) -> Any:
+def _checked(
+    function: Callable[[np.ndarray], Any], width: int, allow_nan: bool, X: np.ndarray
+) -> Any:
     """Scaled inputs are wider than X, so only a block of them exists at a time."""
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns, but the estimator was fitted on {width}.")
-    check_finite("X", X)
+    check_finite("X", X, allow_nan=allow_nan)
     is_on_gpu = len(X) > _CPU_BLOCK and default_gpu() is not None
     return in_blocks(function, X, _GPU_BLOCK if is_on_gpu else _CPU_BLOCK)

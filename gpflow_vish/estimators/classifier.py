@@ -1,6 +1,6 @@
 """The classifier."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from numbers import Real
@@ -18,7 +18,13 @@ from gpflow_vish.automatic.marginals import Marginals
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import as_rows, is_dask
 from gpflow_vish.estimators.base import VISHEstimator
-from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
+from gpflow_vish.estimators.validation import (
+    as_array,
+    is_stream,
+    read_inputs,
+    read_stream,
+    read_targets,
+)
 from gpflow_vish.likelihoods import class_probabilities
 
 
@@ -36,12 +42,16 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         num_features: int | None = None,
         *,
         num_neighbors: int | None = None,
+        categorical_features: Any = None,
+        periods: Mapping[Any, Any] | None = None,
         inputs: str = "euclidean",
         random_state: Any = 0,
         progress: bool = True,
     ) -> None:
         self.num_features = num_features
         self.num_neighbors = num_neighbors
+        self.categorical_features = categorical_features
+        self.periods = periods
         self.inputs = inputs
         self.random_state = random_state
         self.progress = progress
@@ -50,17 +60,19 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         """Fit to arrays, data frames or Dask collections, or to a re-iterable of (X, y) batches."""
         blank = self._blank()
         if is_stream(X):
-            X = validate_stream(blank, X, y, sample_weight, reset=True)
+            batches = read_stream(blank, X, y, sample_weight, reset=True)
             classes = reduce(np.union1d, (_classes(batch[1]) for batch in X))
-            rows = as_rows(_Encoded(X, classes))
+            rows = as_rows(_Encoded(batches, classes), allow_missing=True)
         else:
-            X, y = validate(blank, X, y, reset=True)
+            X, y = read_inputs(blank, X, reset=True), read_targets(blank, y)
             classes, codes = _encode_dask(y) if is_dask(y) else _encode(y)
-            rows = as_rows((X, codes, as_array(sample_weight)))
+            rows = as_rows((X, codes, as_array(sample_weight)), allow_missing=True)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]!r}, and at least two are needed.")
         blank.classes_ = classes
-        return self._adopt(blank, pipeline.fit(rows, Labels(len(classes)), *self._settings()))
+        return self._adopt(blank, pipeline.fit(rows, Labels(len(classes)), *blank._settings()))
+
+    score = VISHEstimator.score
 
     def predict_proba(self, X: Any) -> Any:
         """The probability [N, classes] of each class, in the order of `classes_`."""
@@ -110,6 +122,10 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _encode_dask(y: Any) -> tuple[np.ndarray, Any]:
+    if y.ndim == 2:
+        if y.shape[1] != 1:
+            raise ValueError(f"y must be one column of labels, but has {y.shape[1]}.")
+        y = y[y.columns[0]] if hasattr(y, "columns") else y[:, 0]
     if hasattr(y, "map_partitions"):
         classes = _classes(y.drop_duplicates().compute().to_numpy())
         codes = y.map_partitions(partial(_encode_series, classes), meta=(y.name, int))

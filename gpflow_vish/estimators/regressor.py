@@ -1,5 +1,6 @@
 """The regressor."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -10,15 +11,26 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpflow_vish.automatic import pipeline, updates
-from gpflow_vish.automatic.counts import count_covariance, count_moments, draw_counts
+from gpflow_vish.automatic.counts import (
+    count_covariance,
+    count_moments,
+    count_quantiles,
+    draw_counts,
+)
 from gpflow_vish.automatic.families import Counts, Gaussian, StudentT
 from gpflow_vish.automatic.marginals import Marginals
 from gpflow_vish.automatic.result import Fitted
-from gpflow_vish.checks import check_finite, check_integer
+from gpflow_vish.checks import check_integer
 from gpflow_vish.data import Rows, as_rows, is_dask
 from gpflow_vish.data.batch import as_numbers
 from gpflow_vish.estimators.base import VISHEstimator
-from gpflow_vish.estimators.validation import as_array, is_stream, validate, validate_stream
+from gpflow_vish.estimators.validation import (
+    as_array,
+    is_stream,
+    read_inputs,
+    read_stream,
+    read_targets,
+)
 
 _FAMILIES = {"gaussian": Gaussian(), "student_t": StudentT(), "poisson": Counts()}
 
@@ -45,6 +57,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         *,
         num_neighbors: int | None = None,
         likelihood: str = "gaussian",
+        categorical_features: Any = None,
+        periods: Mapping[Any, Any] | None = None,
         inputs: str = "euclidean",
         random_state: Any = 0,
         progress: bool = True,
@@ -52,6 +66,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         self.num_features = num_features
         self.num_neighbors = num_neighbors
         self.likelihood = likelihood
+        self.categorical_features = categorical_features
+        self.periods = periods
         self.inputs = inputs
         self.random_state = random_state
         self.progress = progress
@@ -70,8 +86,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             y = column_or_1d(as_array(y), warn=True)
         blank = self._blank()
         rows = blank._rows(X, y, sample_weight, reset=True)
-        result = pipeline.fit(rows, _FAMILIES[self.likelihood], *self._settings())
         blank.is_column_ = rows.widths()[1] > 1 or (y is not None and np.ndim(as_array(y)) == 2)
+        result = pipeline.fit(rows, _FAMILIES[self.likelihood], *blank._settings())
         return self._adopt(blank, result)
 
     @available_if(lambda self: self.likelihood == "gaussian")
@@ -116,6 +132,25 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         covariance = covariance_of(marginals, X, with_noise)
         return moments(X), covariance if covariance.shape[-1] > 1 else covariance[..., 0]
 
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """
+        Quantiles of a new observation, from the shape that the errors really have. They never cross.
+
+        :param X: inputs, as for `predict`.
+        :param quantiles: Q probabilities, each between 0 and 1, in any order.
+        :return: [N, Q], or [N, P, Q] for several targets. Those of counts are whole numbers.
+        """
+        check_is_fitted(self)
+        levels = np.atleast_1d(as_numbers("quantiles", quantiles))
+        if levels.ndim > 1 or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(
+                f"quantiles must be a list of numbers between 0 and 1, not {quantiles}."
+            )
+        function = count_quantiles if self._has_counts else Marginals.quantiles
+        return self._map(partial(_quantiles, function, self.fitted_.marginals, levels), X)
+
+    score = VISHEstimator.score
+
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, with_noise: bool = True
     ) -> np.ndarray:
@@ -133,19 +168,23 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Rows:
         if is_stream(X):
-            return as_rows(validate_stream(self, X, y, sample_weight, reset=reset))
-        return as_rows((*validate(self, X, y, reset=reset), as_array(sample_weight)))
-
-    def _in_memory(self, X: Any) -> np.ndarray:
-        X = as_numbers("X", validate(self, X, reset=False))
-        check_finite("X", X)
-        return X
+            data = read_stream(self, X, y, sample_weight, reset=reset)
+        else:
+            data = read_inputs(self, X, reset=reset), read_targets(self, y), as_array(sample_weight)
+        return as_rows(data, allow_missing=self._takes_missing)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.likelihood == "poisson"
         tags.target_tags.multi_output = self.likelihood == "gaussian"
         return tags
+
+
+def _quantiles(
+    function: Callable, marginals: Marginals, levels: np.ndarray, X: np.ndarray
+) -> np.ndarray:
+    values = function(marginals, X, levels)
+    return values if values.shape[1] > 1 else values[:, 0]
 
 
 def _moments(

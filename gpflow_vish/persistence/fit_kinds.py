@@ -16,10 +16,14 @@ from gpflow_vish.automatic.preparation import Transform
 from gpflow_vish.automatic.result import Fitted, Memory, Result
 from gpflow_vish.automatic.search.groups import Group
 from gpflow_vish.automatic.search.noise import NoiseFit
+from gpflow_vish.automatic.shape import ErrorShape
 from gpflow_vish.automatic.transform import InputScaler, TargetScaler
+from gpflow_vish.automatic.transform.categories import Category
+from gpflow_vish.automatic.transform.columns import Columns
 from gpflow_vish.automatic.transform.contrasts import Contrasts
 from gpflow_vish.automatic.transform.warps import Warps
 from gpflow_vish.data import Batch
+from gpflow_vish.data.schema import Schema
 from gpflow_vish.feature_map import FeatureMap, Term
 from gpflow_vish.models import Predictor, Sums
 from gpflow_vish.models.kriging import Remainder
@@ -77,10 +81,14 @@ FIT_KINDS = named(
     kind(Transform, "inputs targets"),
     kind(
         InputScaler,
-        "inputs location_width frame contrasts warps limits codes directions margin guide",
+        "inputs location_width frame contrasts warps limits codes directions margin guide columns",
     ),
     kind(Contrasts, "centre spread weights"),
-    kind(Warps, "gap centre width is_bent mean spread"),
+    kind(Warps, "gap centre width is_bent mean spread reach"),
+    kind(Columns, "fills centre factors flags cycles times categories doubts"),
+    kind(Category, "column keys places effects variances"),
+    kind(Schema, "kinds zones"),
+    kind(ErrorShape, "errors knots by_mean"),
     kind(TargetScaler, "mean spread mean_weight"),
     kind(families.Gaussian),
     kind(families.StudentT),
@@ -95,7 +103,7 @@ FIT_KINDS = named(
     kind(Remainder, "rates shape"),
     kind(NoiseFit, "groups profile"),
     kind(NoiseProfile, "log_factor limits"),
-    kind(Widths, "constant prior_weight profile"),
+    kind(Widths, "constant prior_weight profile shape"),
     kind(GapModel, "remainder X Y noise usual"),
     kind(Levels, "column levels is_whole variance"),
     kind(Sums, "gram cross squares amplitudes log_weights count"),

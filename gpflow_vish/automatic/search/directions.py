@@ -25,7 +25,8 @@ def find_directions(rows: Batch) -> np.ndarray:
     A small model is fitted, space is stretched where its gradient varies, and this is repeated.
     The coordinates come least relevant first, and their variances add up to 1.
     """
-    rows = rows.rows(slice(20_000))
+    if rows.X.shape[1] < 2:
+        return np.zeros((rows.X.shape[1], 0))
     basis = _candidates(rows)
     spreads, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.X @ basis, rowvar=False, bias=True)))
     spreads, axes = spreads[spreads > 1e-8], axes[:, spreads > 1e-8]
@@ -50,15 +51,20 @@ def direction_group(X: np.ndarray, first: int, count: int = 1) -> Group:
     return new_group(tuple(range(first, X.shape[1])), limits, count, 1.2, costs)
 
 
+def grow_pilot(rows: Batch) -> Fit:
+    """A small sum of groups, for standardised rows."""
+    growth, fit = Growth(rows.X, Layout(rows.X.shape[1])), Fit.zero(rows.Y.shape[1])
+    for size in schedule(min(150, rows.num_rows // 10 + 2)):
+        fit = growth.round([Regression.weighted(rows)], fit, size, _NOISE_LIMITS)
+    return fit
+
+
 def _candidates(rows: Batch) -> np.ndarray:
     """All columns or, on a wide table, the most relevant and the direction of the mean slope."""
     identity = np.eye(rows.X.shape[1])
     if len(identity) <= _MAX_DIRECTIONS:
         return identity
-    growth, X = Growth(rows.X, Layout(len(identity))), rows.X[:256]
-    fit = Fit.zero(rows.Y.shape[1])
-    for size in schedule(150):
-        fit = growth.round([Regression.weighted(rows)], fit, size, _NOISE_LIMITS)
+    fit, X = grow_pilot(rows), rows.X[:256]
     shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)
     ranked = np.argsort(-shares)[: _MAX_DIRECTIONS - 1]
     ranked = ranked[shares[ranked] > 10 * fit.noise / rows.num_rows]

@@ -57,6 +57,7 @@ class Layout(NamedTuple):
     num_ordinary: int
     num_coded: int = 0
     seeds: Sequence[Group] = ()  # Groups that are offered in every round.
+    linear_only: Sequence[int] = ()  # Columns that no other group may have.
 
 
 def log_degrees(count: int) -> np.ndarray:

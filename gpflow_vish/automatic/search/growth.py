@@ -51,6 +51,7 @@ class Growth:
     def __init__(self, X: np.ndarray, layout: Layout, min_gain: float = 1.1) -> None:
         self._min_gain = min_gain
         self._limits = degree_limits(X)
+        self._limits[list(layout.linear_only)] = 0
         self._propose = Proposer(self._limits, layout)
         self._seeds = [linear_group(layout.num_ordinary), *layout.seeds]
 

@@ -1,6 +1,6 @@
 """The inputs as a model sees them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,20 +16,20 @@ from gpflow_vish.arrays import (
     transpose,
 )
 from gpflow_vish.automatic.settings import Settings
+from gpflow_vish.automatic.transform.columns import Columns
 from gpflow_vish.automatic.transform.contrasts import Contrasts
 from gpflow_vish.automatic.transform.warps import Warps
 from gpflow_vish.checks import is_unit
 from gpflow_vish.models import Predictor
-from gpflow_vish.projections import check_input_kind, check_unit_vectors, locate
+from gpflow_vish.projections import check_unit_vectors, locate
 
-_MAX_LEVELS = 300
 _REGION = np.radians(60)
 """Locations within this angle of their centre are mapped to a plane, to use all the harmonics."""
 
 
 class InputScaler(NamedTuple):
     """
-    The columns of the result are, in order:
+    X goes through `columns` first. The columns of the result are then, in order:
 
     1. a location's unit vector or, if the locations cover only a region, its place on a local map;
     2. the ordinary columns, and then their contrasts, all warped and standardised;
@@ -48,24 +48,34 @@ class InputScaler(NamedTuple):
     directions: np.ndarray  # [D', K]
     margin: float = np.inf  # Further outside `limits` than this, a column stops growing.
     guide: Predictor | None = None
+    columns: Columns | None = None  # Only fits from files of formats 1 to 3 have none.
 
     @classmethod
-    def fit(cls, X: np.ndarray, settings: Settings) -> Self:
-        inputs = settings.inputs
-        check_input_kind(inputs)
-        width = _location_width(X, inputs)
-        frame = _local_frame(_unit_vectors(X[:, :width], inputs)) if width else None
+    def fit(cls, X: np.ndarray, columns: Columns, settings: Settings) -> Self:
+        """For rows X that `columns` has already been applied to."""
+        inputs, width = settings.inputs, int(np.isnan(columns.fills).sum())
+        frame = _local_frame(unit_vectors(X[:, :width], inputs)) if width else None
         vectors, ordinary = _split(X, inputs, width, frame)
-        contrasts = (
-            Contrasts.fit(ordinary) if settings.contrasts else Contrasts.none(ordinary.shape[1])
+        shift = ordinary.shape[1] - X.shape[1]
+        spared = np.append(columns.trends, columns.circles) + shift
+        is_measured = np.arange(ordinary.shape[1]) < len(columns.fills) + shift
+        is_measured[[*spared, *np.add(columns.places, shift).astype(int)]] = False
+        contrasts = Contrasts.fit(ordinary * (is_measured & settings.contrasts))
+        warps = Warps.fit(contrasts.append(ordinary), settings.warps).sparing(spared)
+        size = vectors.shape[1] + len(warps.centre)
+        unbounded, no_directions = np.full((2, size), [[-np.inf], [np.inf]]), np.zeros((size, 0))
+        return cls(
+            inputs, width, frame, contrasts, warps, unbounded, {}, no_directions, columns=columns
         )
-        ordinary = contrasts.append(ordinary)
-        warps = Warps.fit(ordinary, may_bend=np.full(ordinary.shape[1], settings.warps))
-        scaled = np.hstack([vectors, warps(ordinary)])
+
+    def bounded(self, scaled: np.ndarray, margin: float) -> Self:
+        """With the range of these rows, to which a trend or a unit vector is not held."""
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
-        limits[:, : vectors.shape[1]] = [[-1], [1]]
-        no_directions = np.zeros((scaled.shape[1], 0))
-        return cls(inputs, width, frame, contrasts, warps, limits, {}, no_directions)
+        limits[:, [*range(self.sphere_dim), *self.trends, *self.circles.flat]] = [
+            [-np.inf],
+            [np.inf],
+        ]
+        return self._replace(limits=limits, margin=margin)
 
     @property
     def num_columns(self) -> int:
@@ -75,8 +85,26 @@ class InputScaler(NamedTuple):
     @property
     def input_width(self) -> int:
         """How many columns X has."""
+        return len(self.columns.fills) if self.columns else self._encoded_width
+
+    @property
+    def _encoded_width(self) -> int:
         on_map = 0 if self.frame is None else len(self.frame) - 1
         return self.location_width + len(self.contrasts.centre) - on_map
+
+    @property
+    def trends(self) -> np.ndarray:
+        """The columns of the result that only a line may follow."""
+        return self.position(self.columns.trends if self.columns else np.zeros(0, int))
+
+    @property
+    def hinges(self) -> np.ndarray:
+        return self.position(self.columns.hinges if self.columns else np.zeros(0, int))
+
+    @property
+    def circles(self) -> np.ndarray:
+        """The pairs of columns [C, 2] that are points on a circle."""
+        return self.position(self.columns.circles if self.columns else np.zeros((0, 2), int))
 
     @property
     def width(self) -> int:
@@ -95,25 +123,29 @@ class InputScaler(NamedTuple):
     def num_contrasts(self) -> int:
         return self.contrasts.weights.shape[1]
 
-    def sources(self, width: int) -> list[list[int]]:
-        """For each column of the result, those of the `width` columns of X that it is made from."""
+    @property
+    def sources(self) -> list[list[int]]:
+        """For each column of the result, the columns of X that it is made from."""
         location = list(range(self.location_width))
-        ordinary = [[column] for column in range(len(location), width)]
+        encoded = self.columns.sources if self.columns else range(self.input_width)
+        ordinary = [[column] for column in encoded[len(location) :]]
         sources = [location] * (self.num_columns - self.num_contrasts - len(ordinary)) + ordinary
         sources += [
             sorted({column for part in parts for column in sources[self.sphere_dim + part]})
             for parts in self.contrasts.main_columns()
         ]
         sources += [sources[column] for column in self.codes]
-        return sources + [list(range(width))] * (self.width - len(sources))
+        return sources + [list(range(self.input_width))] * (self.width - len(sources))
 
-    def __call__(self, X: Array) -> Array:
-        return self.with_excess(X)[0]
+    def __call__(self, X: Array, folds: np.ndarray | None = None) -> Array:
+        """The scaled rows. Only training rows have `folds`: see `Columns`."""
+        return self.with_excess(X, folds)[0]
 
-    def with_excess(self, X: Array) -> tuple[Array, Array]:
+    def with_excess(self, X: Array, folds: np.ndarray | None = None) -> tuple[Array, Array]:
         """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
         # Rows are too short for NumPy's loops to be quick along them.
         X = np.asfortranarray(X) if isinstance(X, np.ndarray) else X
+        X = self.columns(X, folds) if self.columns else X
         vectors, ordinary = _split(X, self.inputs, self.location_width, self.frame)
         scaled = side_by_side([vectors, self.warps(self.contrasts.append(ordinary))])
         inside = clip(scaled, *self.limits)
@@ -125,17 +157,9 @@ class InputScaler(NamedTuple):
             scaled = side_by_side([scaled, self.guide.mean_at(scaled)])
         return scaled, column_squares(transpose(outside))[:, None]
 
-    def position(self, column: int, width: int) -> int:
-        """Where an ordinary one of the `width` columns of X stands in the result."""
-        return column + self.num_columns - self.num_contrasts - width
-
-
-def few_levels(inputs: InputScaler, X: np.ndarray, num_rows: int) -> dict[int, np.ndarray]:
-    """The values of each ordinary column that has few, with several of `num_rows` for each."""
-    most = min(_MAX_LEVELS, num_rows // 4)
-    columns = [c for c in range(inputs.location_width, X.shape[1]) if len(set(X[:2000, c])) <= most]
-    levels = {column: np.unique(X[:, column]) for column in columns}
-    return {column: values for column, values in levels.items() if 2 < len(values) <= most}
+    def position(self, columns: Any) -> Any:
+        """Where ordinary columns of X, or those that `columns` adds, stand in the result."""
+        return columns + self.num_columns - self.num_contrasts - self._encoded_width
 
 
 def _spread_levels(column: Array, levels: np.ndarray) -> Array:
@@ -144,7 +168,7 @@ def _spread_levels(column: Array, levels: np.ndarray) -> Array:
     return library(column).tan(interpolate(column, levels, angles))
 
 
-def _location_width(X: np.ndarray, inputs: str) -> int:
+def location_width(X: np.ndarray, inputs: str) -> int:
     if inputs == "euclidean":
         return 0
     if X.shape[1] < 2:
@@ -154,11 +178,11 @@ def _location_width(X: np.ndarray, inputs: str) -> int:
     # The unit vector is the run of leading columns that most often has unit length. A tie goes
     # to the globe, and then to the shorter run.
     widths = sorted(range(2, X.shape[1] + 1), key=lambda width: width != 3)
-    shares = np.mean(is_unit(np.cumsum(X**2, axis=1)), axis=0)
+    shares = np.mean(is_unit(np.cumsum(np.nan_to_num(X) ** 2, axis=1)), axis=0)
     return max(widths, key=lambda width: shares[width - 1])
 
 
-def _unit_vectors(location: Array, inputs: str) -> Array:
+def unit_vectors(location: Array, inputs: str) -> Array:
     if inputs == "latlon":
         return transpose(locate(transpose(location)))
     check_unit_vectors(transpose(location))
@@ -183,7 +207,7 @@ def _split(X: Array, inputs: str, width: int, frame: np.ndarray | None) -> tuple
     """The unit vectors, if they stay on the sphere, and the columns that are to be warped."""
     if width == 0:
         return X[:, :0], X
-    vectors = _unit_vectors(X[:, :width], inputs)
+    vectors = unit_vectors(X[:, :width], inputs)
     if frame is None:
         return vectors, X[:, width:]
     across = vectors @ frame[1:].T + 1e-100  # Gives the centre and its antipode a bearing.

@@ -1,6 +1,5 @@
 """Smooth monotone maps that give skewed and heavy-tailed columns a bell shape."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,13 +23,14 @@ class Warps(NamedTuple):
     is_bent: np.ndarray
     mean: np.ndarray
     spread: np.ndarray
+    reach: np.ndarray | float = _SOFT_LIMIT
 
     @classmethod
-    def fit(cls, X: np.ndarray, may_bend: np.ndarray) -> Self:
+    def fit(cls, X: np.ndarray, may_bend: bool) -> Self:
         gap = np.zeros((2, X.shape[1]))
         quantiles = np.quantile(X, _LEVELS, axis=0).T
         shapes = np.reshape(
-            [_choose(*column) for column in zip(quantiles, X.T, may_bend, strict=True)], (-1, 3)
+            [_choose(*pair, may_bend) for pair in zip(quantiles, X.T, strict=True)], (-1, 3)
         )
         centre, width, is_bent = shapes.T
         unscaled = cls(gap, centre, width, is_bent > 0, np.zeros(len(shapes)), np.ones(len(shapes)))
@@ -44,17 +44,17 @@ class Warps(NamedTuple):
 
     def __call__(self, X: Array) -> Array:
         scaled, xp = (self._bend(X) - self.mean) / self.spread, elementary(X)
-        inside = clip(scaled, -_SOFT_LIMIT, _SOFT_LIMIT)
+        inside = clip(scaled, -self.reach, self.reach)
         return inside + xp.sign(scaled) * xp.log1p(abs(scaled - inside))
 
     def _bend(self, X: Array) -> Array:
         X = X - clip(X - self.gap[0], 0, self.gap[1]) if self.gap[1].any() else X
         return asinh(clip((X - self.centre) / self.width, -1e100, 1e100), where=self.is_bent)
 
-    def sparing(self, columns: Sequence[int]) -> Self:
+    def sparing(self, columns: np.ndarray) -> Self:
         """The same, but with these columns left as they are."""
         is_spared = np.isin(np.arange(len(self.centre)), columns)
-        values = zip((0, 1, False, 0, 1), self[1:], strict=True)
+        values = zip((0, 1, False, 0, 1, 1e100), self[1:], strict=True)
         return type(self)(self.gap, *(np.where(is_spared, same, old) for same, old in values))
 
 
