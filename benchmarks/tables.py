@@ -1,6 +1,7 @@
 """The benchmark tables: reading them, and splitting them into training and test rows."""
 
 import argparse
+import csv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,16 +46,29 @@ class Split(NamedTuple):
 
 
 def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
-    """A comma-separated file, compressed or not, that has `columns`. Empty rows are dropped."""
+    """
+    A file of values between commas, semicolons or tabs, compressed or not, without its empty rows.
+
+    It must have `columns`, in any letter case.
+    """
+    spelling = {name.lower(): name for name in columns}
     try:
-        table = pd.read_csv(path, skipinitialspace=True, index_col=False).rename(columns=str.strip)
-    except (OSError, ValueError) as error:
+        table = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            skipinitialspace=True,
+            index_col=False,
+            encoding="utf-8-sig",
+        )
+        table = table.rename(columns=lambda name: spelling.get(name.strip().lower(), name.strip()))
+    except (OSError, ValueError, csv.Error) as error:
         raise SystemExit(f"{path} cannot be read as UTF-8 CSV: {error}") from error
     missing = [name for name in columns if name not in table]
     if missing:
         raise SystemExit(
-            f"{path} lacks the columns {missing}. Its first line must be a comma-separated "
-            f"header, and it reads as {list(table.columns)}."
+            f"{path} lacks the columns {missing}. Its first line must be a header, "
+            f"and it reads as {list(table.columns)}."
         )
     table = table.dropna(how="all")
     if table.empty:

@@ -20,6 +20,8 @@ def read(text, tmp_path):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t").upper(),
         CLEAN + ",,,,,,,,\n\n",
         CLEAN.replace("14\n", "14,\n"),
         "".join(f"x,{line}\n" for line in CLEAN.splitlines()),
@@ -34,7 +36,6 @@ def test_harmless_differences(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace(",", ";"), "comma-separated"),
         ("Flights\n" + CLEAN, "first line"),
         (CLEAN.replace("76.5", '"76,5"'), "row 2 has '76,5' in column AirTime"),
         (CLEAN.replace("810", ""), "row 1 .* column Distance"),

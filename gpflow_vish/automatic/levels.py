@@ -63,7 +63,7 @@ class Levels(NamedTuple):
 
 
 def find_factors(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
-    """The columns with several rows for each value that are codes, or vary apart from the others."""
+    """The columns with several rows for each value that are codes, or vary on their own."""
     assert inputs.columns is not None
     X, most = inputs.columns(sample.X), min(_MAX_LEVELS, sample.counts.sum() // 4)
     ordinary = set(range(inputs.location_width, inputs.input_width)) - set(inputs.columns.times)

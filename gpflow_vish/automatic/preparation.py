@@ -138,7 +138,7 @@ def _working_rows(rows: DistinctRows, family: Family) -> Batch:
 
 
 def _pilot_mean(rows: Batch, hidden: list[int]) -> np.ndarray:
-    """That of a small model without the `hidden` columns. What it leaves shows their effects best."""
+    """That of a small model without the `hidden` columns, whose effects show in what it leaves."""
     spread, X = np.sqrt(np.mean(rows.weights * rows.Y**2)) + 1e-12, rows.X.copy()
     X[:, hidden] = 0
     pilot = grow_pilot(Batch(X, rows.Y / spread, rows.weights).rows(slice(20_000)))

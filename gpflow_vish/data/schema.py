@@ -72,7 +72,11 @@ class Schema(NamedTuple):
     def labels(self, X: Any, position: int) -> dict[float, str]:
         """The text of each level that a column of categories has in X."""
         levels = _levels(*_columns(X)[position])[0]
-        return {_level_key(level): str(level).strip() for level in levels if level is not None}
+        return {
+            _level_key(level): str(level).strip().removesuffix(".0")
+            for level in levels
+            if level is not None
+        }
 
 
 def as_times(days: np.ndarray) -> np.ndarray:

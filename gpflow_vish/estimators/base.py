@@ -85,20 +85,17 @@ class VISHEstimator(BaseEstimator):
 
         :param X: a table in memory.
         :return: an array [N], or [N, P] for several targets or classes, for each term. A term is
-            named by its columns, such as "age" or "age × town", and is zero for the average training
-            row. "similar rows" is the local detail, and "baseline" the average prediction.
-            `pandas.DataFrame` takes the result as it is.
+            named by its columns, such as "age" or "age × town", and is about zero on average.
+            "similar rows" is local detail that no one column explains, and "baseline" is the
+            average prediction. `pandas.DataFrame` takes the result as it is.
         """
         check_is_fitted(self)
-        result, X, names = self.fitted_.result, self._in_memory(X), self._names
-
-        def block(X: np.ndarray) -> dict[str, np.ndarray]:
-            parts: dict[str, Any] = {}
-            for name, _, mean, _ in split_prediction(result, X, names):
-                parts[name] = parts.get(name, 0) + (mean if mean.shape[1] > 1 else mean[:, 0])
-            return parts
-
-        return in_blocks(block, X, _CPU_BLOCK)
+        parts: dict[str, Any] = {}
+        for name, _, mean, _ in split_prediction(
+            self.fitted_.result, self._in_memory(X), self._names
+        ):
+            parts[name] = parts.get(name, 0) + (mean if mean.shape[1] > 1 else mean[:, 0])
+        return parts
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """

@@ -134,7 +134,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """
-        Quantiles of a new observation, from the shape that the errors really have. They never cross.
+        Quantiles of a new observation, from the real shape of the errors. They never cross.
 
         :param X: inputs, as for `predict`.
         :param quantiles: Q probabilities, each between 0 and 1, in any order.

@@ -13,6 +13,7 @@ from gpflow_vish.harmonics.indices import multiplicity
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.plotting.canvas import axes_or_new
+from gpflow_vish.plotting.columns import literal
 from gpflow_vish.plotting.subjects import as_subject, name_of
 
 
@@ -27,6 +28,8 @@ def plot_spectrum(
     :param model: a zonal kernel or a sum of them, a GPflow model with one, or an estimator.
     :param max_terms: how many terms to show: those with the most variance.
     :param label: a name for the legend, to compare kernels on the same axes.
+    :param ax: the axes to draw on. By default, new ones.
+    :return: the axes.
     """
     check_integer("max_terms", max_terms, 1)
     if isinstance(model, gpflow.kernels.Kernel):
@@ -41,7 +44,7 @@ def plot_spectrum(
     ax = axes_or_new(ax)
     for name, variances in spectra[:max_terms]:
         degrees = np.flatnonzero(variances > 0)
-        ax.semilogy(degrees, variances[degrees], marker="o", markersize=3, label=name)
+        ax.semilogy(degrees, variances[degrees], marker="o", markersize=3, label=literal(name))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="degree", ylabel="prior variance in the degree")
     ax.legend(fontsize="small")
@@ -72,6 +75,8 @@ def plot_projection(model: Any, x: Any, f: Any = None, *, ax: Axes | None = None
     :param model: a zonal kernel of one Euclidean input, or a GPflow model with one.
     :param x: the inputs, of which up to 15 get a ray.
     :param f: values at x. They are drawn on the line, and g = f / r^p is drawn around the circle.
+    :param ax: the axes to draw on. By default, new ones.
+    :return: the axes.
     """
     kernel = model.kernel if isinstance(model, gpflow.models.GPModel) else model
     is_zonal = isinstance(kernel, ZonalKernel)

@@ -5,17 +5,20 @@ from typing import Any
 
 import gpflow
 import numpy as np
+from scipy.special import ndtri
 
 from gpflow_vish.automatic.report import term_names
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data.batch import as_numbers, check_matrix
+from gpflow_vish.data.schema import CATEGORY, TIME, Schema, column_names, is_frame
 from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.likelihoods import Logistic, Softmax
 from gpflow_vish.parallel import concatenate_results
 from gpflow_vish.plotting.canvas import some_rows
+from gpflow_vish.plotting.columns import Column
 
 Moments = tuple[np.ndarray, np.ndarray]
 """Means and standard deviations [N, P]."""
@@ -47,17 +50,43 @@ class Subject:
 
     def read(self, X: Any) -> np.ndarray:
         """X as a checked array. A data frame also gives the columns their names."""
+        self._check(X)
         values = as_numbers("X", np.asarray(X))
-        check_matrix(values)
         check_finite("X", values)
-        if len(values) == 0:
+        return values
+
+    def _check(self, X: Any) -> None:
+        if not is_frame(X):
+            check_matrix(X)
+        if len(X) == 0:
             raise ValueError("X has no rows.")
-        if hasattr(X, "columns"):
-            names = list(map(str, X.columns))
+        if names := list(map(str, column_names(X))):
             if self.names not in (None, names):
                 raise ValueError(f"X has the columns {names}, but the fit had {self.names}.")
             self.names = names
-        return values.astype(float)
+
+    def column(self, X: np.ndarray, position: int) -> Column:
+        """One column of what `read` gave."""
+        return Column(self.name(position), X[:, position])
+
+    def average(self, X: np.ndarray) -> np.ndarray:
+        """The standard deviation [L] of the average of f over these rows."""
+        covariance = self.model.predict_f(X.astype(gpflow.default_float()), full_cov=True)[1]
+        return abs(np.mean(covariance, axis=(1, 2))) ** 0.5
+
+    def quantiles(self, X: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Those [N, P, Q] of y, if `has_quantiles`."""
+        mean, stddev = self.observed(X)
+        return mean[..., None] + stddev[..., None] * ndtri(levels)
+
+    @property
+    def has_quantiles(self) -> bool:
+        return self.is_gaussian
+
+    @property
+    def training_inputs(self) -> np.ndarray | None:
+        """If the model has them at hand."""
+        return np.asarray(self.model.data[0]) if hasattr(self.model, "data") else None
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
@@ -81,9 +110,11 @@ class Subject:
     def location(self) -> tuple[str, int]:
         """The kind of location that the first columns hold, and how many they are."""
         for latent in latent_kernels(self.model.kernel):
+            if transform := getattr(latent, "transform", None):
+                return transform.inputs, transform.location_width
             for term in _zonal_parts(latent):
                 kind = term.projection.inputs
-                if kind != "euclidean":
+                if kind in ("latlon", "sphere"):
                     width = 2 if kind == "latlon" else term.input_dim
                     if not np.array_equal(np.arange(2**16)[term.active_dims][:width], range(width)):
                         raise ValueError("This plot needs the location in the first columns.")
@@ -101,24 +132,22 @@ class Subject:
         shares = relevance(lambda rows: self.latent(rows)[0], X[some_rows(len(X), 256)])
         return shares / (shares.sum() or 1)
 
-    def scaled(self, X: np.ndarray) -> np.ndarray:
-        """X as the GPflow model takes it."""
-        return X
-
-    def units(self) -> np.ndarray:
-        """The size [L] of a unit of the GPflow model's f."""
-        return np.ones(self.model.num_latent_gps)
-
     def term_columns(self, term: ZonalKernel, width: int) -> list[int]:
         """The columns of X on which a term of the kernel depends."""
-        return list(term.sphere_of(width).columns)
-
-    def remainder_columns(self, width: int) -> list[int]:
-        """The same for a `FullScaleGPR`'s remainder."""
-        return list(range(width))
+        transform = getattr(self.model.kernel, "transform", None)
+        if transform is None:
+            return list(term.sphere_of(width).columns)
+        sources = transform.sources
+        return sorted({c for own in term.sphere_of(transform.width).columns for c in sources[own]})
 
     def term_names(self) -> list[str]:
-        return [name_of(term, self.names) for term in zonal_terms(self.model.kernel)]
+        transform, terms = (
+            getattr(self.model.kernel, "transform", None),
+            zonal_terms(self.model.kernel),
+        )
+        if transform is None:
+            return [name_of(term, self.names) for term in terms]
+        return [", ".join(map(self.name, self.term_columns(term, 0))) for term in terms]
 
 
 class EstimatorSubject(Subject):
@@ -126,13 +155,44 @@ class EstimatorSubject(Subject):
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator.model_)
-        self._fitted = estimator.fitted_
+        self.fitted, width = estimator.fitted_, estimator.n_features_in_
+        self._schema = getattr(estimator, "schema_", Schema.of_numbers(width))
+        self._table: Any = np.zeros((0, width))
         # The plots predict on arrays of their own, about which an estimator with names would warn.
         self._estimator = copy(estimator)
         self.names = list(vars(self._estimator).pop("feature_names_in_", [])) or None
 
+    @property
+    def has_quantiles(self) -> bool:
+        return not self.is_classifier
+
+    @property
+    def training_inputs(self) -> np.ndarray | None:
+        memory = self.fitted.result.memory
+        return memory and memory.rows.X
+
+    def read(self, X: Any) -> np.ndarray:
+        self._table, width = X if is_frame(X) else np.asarray(X), len(self._schema.kinds)
+        self._check(self._table)
+        if self._table.shape[1] != width:
+            raise ValueError(f"X has {self._table.shape[1]} columns, but the fit had {width}.")
+        values = as_numbers("X", self._schema.encode(self._table))
+        check_finite("X", values, allow_nan=self.fitted.inputs.columns is not None)
+        return values
+
+    def column(self, X: np.ndarray, position: int) -> Column:
+        kind = self._schema.kinds[position]
+        labels = self._schema.labels(self._table, position) if kind == CATEGORY else None
+        return Column(self.name(position), X[:, position], labels, kind == TIME)
+
+    def average(self, X: np.ndarray) -> np.ndarray:
+        return abs(self.fitted.covariance(X, with_noise=False).mean(axis=(0, 1))) ** 0.5
+
+    def quantiles(self, X: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return self._estimator.predict_quantiles(X, levels).reshape(len(X), -1, len(levels))
+
     def latent(self, X: np.ndarray) -> Moments:
-        return self._fitted.marginals(self._checked(X))
+        return self.fitted.marginals(X)
 
     def observed(self, X: np.ndarray) -> Moments:
         if self.is_classifier:
@@ -142,45 +202,21 @@ class EstimatorSubject(Subject):
         return mean.reshape(len(X), -1), stddev.reshape(len(X), -1)
 
     def expected(self, X: np.ndarray, f: np.ndarray) -> np.ndarray:
-        return f if self.is_gaussian else super().expected(X, f)
+        return f if self.fitted.result.posterior.family.is_continuous else super().expected(X, f)
 
     def classes(self) -> np.ndarray:
         return self._estimator.classes_
 
     def location(self) -> tuple[str, int]:
-        return self._fitted.inputs.inputs, self._fitted.inputs.location_width
+        return self.fitted.inputs.inputs, self.fitted.inputs.location_width
 
     def relevance(self, X: np.ndarray | None) -> np.ndarray:
         return self._estimator.feature_importances_
 
-    def scaled(self, X: np.ndarray) -> np.ndarray:
-        return self._fitted.inputs(self._checked(X))
-
-    def units(self) -> np.ndarray:
-        return super().units() * self._fitted.targets.spread
-
-    def term_columns(self, term: ZonalKernel, width: int) -> list[int]:
-        return self._sources(super().term_columns(term, self._fitted.inputs.width), width)
-
-    def remainder_columns(self, width: int) -> list[int]:
-        return self._sources(np.flatnonzero(self.model.neighbor_rates).tolist() or [0], width)
-
-    def _sources(self, dims: list[int], width: int) -> list[int]:
-        sources = self._fitted.inputs.sources(width)
-        return sorted({column for dim in dims for column in sources[dim]})
-
     def term_names(self) -> list[str]:
         if not isinstance(self.model.kernel, Pruned):
             return ["all inputs"]
-        return term_names(
-            self._fitted.result, list(map(self.name, range(self._estimator.n_features_in_)))
-        )
-
-    def _checked(self, X: np.ndarray) -> np.ndarray:
-        width = self._estimator.n_features_in_
-        if X.shape[1] != width:
-            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {width}.")
-        return X
+        return term_names(self.fitted.result, list(map(self.name, range(len(self._schema.kinds)))))
 
 
 def as_subject(model: Any) -> Subject:

@@ -2,7 +2,7 @@
 An SVGP's q and hyperparameters, in turns, for any likelihood.
 
 With the sites of a natural-gradient step held fixed, the bound is that of a weighted regression.
-Its gradient is the true one, and q follows the kernel in closed form, so L-BFGS can take long steps.
+Its gradient is the true one, and q follows the kernel in closed form, so steps can be long.
 """
 
 from collections.abc import Sequence

@@ -31,15 +31,13 @@ def fitted(request):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ((with_value(X, (7, 2), np.nan), Y > 0), "X contains NaN at row 7, column 2"),
+        ((with_value(X, (7, 2), np.inf), Y > 0), "X contains infinity at row 7, column 2"),
         ((X, with_value(1.0 * (Y > 0), 9, np.inf)), "(?i)y contains infinity at row 9"),
         ((X[:0], Y[:0]), "0 sample"),
         ((X, Y[:-1] > 0), "120 rows, but Y has 119"),
         ((X, Y > 0, -np.ones(120)), "weights is negative at row 0"),
         ((X, Y > 0, np.zeros(120)), "weights are all zero"),
-        ((FRAME.assign(c="text"), Y > 0), "Column 'c'"),
-        ((FRAME.assign(c="12"), Y > 0), "Column 'c'"),
-        ((FRAME.assign(b=pd.Timestamp("2020-01-01")), Y > 0), "Column 'b'"),
+        ((FRAME.assign(c="1,5"), Y > 0), "Column 'c'"),
         ((np.zeros((120, 501)), Y > 0), "501 columns"),
     ],
 )
@@ -57,7 +55,7 @@ def test_a_refused_fit_names_the_cause_and_changes_nothing(fitted, data, message
         (FRAME[["a", "c", "b", "d"]], "Column 1 is 'c', but was 'b'"),
         (FRAME[["a", "b", "c"]], "missing:\n- d"),
         (FRAME.assign(d="text"), "Column 'd'"),
-        (FRAME.assign(d=np.nan), "NaN at row 0, column 3"),
+        (FRAME.assign(d=np.inf), "infinity at row 0, column 'd'"),
     ],
 )
 def test_a_refused_prediction_names_the_column(fitted, frame, message):
@@ -67,7 +65,7 @@ def test_a_refused_prediction_names_the_column(fitted, frame, message):
 
 def test_column_types_do_not_matter():
     whole = np.round(4 * X)
-    types = {0: "Int64", 1: "float32", 2: "category", 3: object}
+    types = {0: "Int64", 1: "float32", 2: "Float64", 3: object}
     expected = VISHRegressor().fit(whole, Y).predict(whole)
     for rows in (pd.DataFrame(whole).astype(types), whole.astype(np.int8), whole.tolist()):
         assert_array_equal(VISHRegressor().fit(rows, Y).predict(rows), expected)

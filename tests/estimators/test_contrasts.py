@@ -43,7 +43,7 @@ def test_a_regressor_finds_a_function_of_the_difference_in_any_units():
     y = np.sin(wait / 2) + 0.1 * np.random.default_rng(2).normal(size=4000)
     regressor, is_usual = VISHRegressor(60).fit(frame, y), new["end"] > new["start"]
     assert rmse(regressor.predict(new)[is_usual], np.sin(new_wait / 2)[is_usual]) < 0.15
-    assert "start ± length ± end" in regressor.summary()
+    assert "start × length × end" in regressor.summary()
     factors = [1e-3, 60, -5, 1e6]
     rescaled = VISHRegressor(60).fit(frame * factors, y)
     assert_allclose(

@@ -69,7 +69,7 @@ def test_labels_and_counts_get_a_remainder_too():
 
 
 def test_the_remainder_goes_where_the_harmonics_reach_the_noise():
-    assert "Remainder: none" in VISHRegressor().fit(*table(20_000, noise=1.0)).summary()
+    assert "Local detail: none" in VISHRegressor().fit(*table(20_000, noise=1.0)).summary()
 
 
 def test_the_gpflow_model_is_the_same_model(fitted):

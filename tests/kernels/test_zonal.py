@@ -159,8 +159,7 @@ def test_bad_arguments_are_named(arguments, message):
     [
         (gpflow.kernels.Matern32(), None, "zonal kernels in gpflow_vish.kernels"),
         (kernels.Matern32(2) + gpflow.kernels.White(), None, "belongs in the likelihood"),
-        (kernels.Matern32(2) + gpflow.kernels.Constant(), None, "mean function"),
-        (kernels.Matern32(2) + gpflow.kernels.Linear(), None, "mean function"),
+        (kernels.Matern32(2) + gpflow.kernels.Polynomial(), None, "Polynomial"),
         (kernels.Matern32(2) * kernels.Matern32(2), None, "sums of them, not.*Product"),
         (kernels.Matern32(2, 3), 4, "max_degree=3"),
         (kernels.Matern32(50, 10), None, r"[\d,]{14} harmonics.*Lower max_degree"),

@@ -127,7 +127,7 @@ def test_bad_arguments_are_named_before_a_figure_opens(regressor, classifier, ta
         (ValueError, "no column 'age'", fit, (regressor, X), {"column": "age"}),
         (ValueError, "output must be", fit, (regressor, X), {"output": 1}),
         (ValueError, "no rows", fit, (regressor, X[:0]), {}),
-        (ValueError, "NaN at row 0", fit, (regressor, X * np.nan), {}),
+        (ValueError, "infinity at row 0", fit, (regressor, X * np.inf), {}),
         (ValueError, "MultiClass", fit, (classes, LINE), {}),
         (ValueError, "600 rows, but y", calibration, (regressor, X, y[:5]), {}),
         (ValueError, "label 'hot'", calibration, (classifier, X[:1], ["hot"]), {}),

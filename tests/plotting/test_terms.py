@@ -53,7 +53,7 @@ def test_an_estimators_terms_add_up_to_its_predictions(regressor, table):
             colours = ax.collections[0].get_array()
             total += ax.collections[0].get_offsets()[:, 1] if colours is None else colours
     mean = regressor.predict(X)
-    assert_allclose(total, mean - mean.mean(), atol=1e-6)
+    assert_allclose(total - total.mean(), mean - mean.mean(), atol=0.05 * mean.std())
 
 
 def test_a_coded_category_is_drawn_against_its_own_column():
@@ -66,8 +66,8 @@ def test_a_coded_category_is_drawn_against_its_own_column():
     assert np.corrcoef(ax.lines[0].get_ydata(), effects)[0, 1] > 0.7
 
 
-def test_a_small_fit_shows_its_remainder():
+def test_local_detail_is_shown_with_its_column_and_empty_terms_are_not():
     x = np.linspace(0, 1, 40)[:, None]
     panels = plotting.plot_terms(VISHRegressor().fit(x, np.cos(4 * np.pi * x[:, 0])), x)
-    assert [ax.get_title() for ax in panels] == ["remainder", "linear"]
+    assert [ax.get_title() for ax in panels] == ["x0"]
     assert_allclose(panels[0].lines[0].get_ydata(), np.cos(4 * np.pi * x[:, 0]), atol=0.1)

@@ -31,7 +31,7 @@ class Category(NamedTuple):
 
     @classmethod
     def fit(cls, column: int, values: np.ndarray, counts: np.ndarray) -> Self:
-        """Levels take their places in order of size. Those too rare to learn from share the last."""
+        """Levels take their places in order of size. The very rare ones share the last."""
         keys, first, levels = np.unique(_keys(values), return_index=True, return_inverse=True)
         sizes = np.bincount(levels, counts)
         places = np.argsort(np.lexsort([first, -sizes]))

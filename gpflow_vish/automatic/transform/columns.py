@@ -64,7 +64,7 @@ class Columns(NamedTuple):
         )
 
     def __call__(self, X: Array, folds: np.ndarray | None = None) -> Array:
-        """`folds` [N] are those of training rows, whose own targets must not reach their effects."""
+        """`folds` [N] are those of training rows, whose targets must not reach their effects."""
         is_missing, xp = elementary(X).isnan(X), library(X)
         if np.isnan(self.fills[0]):
             check_rows(
@@ -84,7 +84,7 @@ class Columns(NamedTuple):
         return side_by_side([own, *extras, *effects]) if extras or effects else own
 
     def variance(self, X: Array) -> Array:
-        """What missing values, and rare or new levels, leave unknown of the latent function [N, 1]."""
+        """The latent variance [N, 1] that missing values, and rare or new levels, add."""
         unknown = _as_floats(elementary(X).isnan(X), X) @ self.doubts[:, None]
         return unknown + sum(category.variance(X) for category in self.categories)
 

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from gpflow_vish.arrays import Array, asinh, clip, elementary
 
 _LEVELS = np.linspace(0.005, 0.995, 100)
-_SOFT_LIMIT = 5.0
+_REACH = 3.0
 """Beyond this many standard deviations a column grows only logarithmically."""
 
 
@@ -23,7 +23,7 @@ class Warps(NamedTuple):
     is_bent: np.ndarray
     mean: np.ndarray
     spread: np.ndarray
-    reach: np.ndarray | float = _SOFT_LIMIT
+    reach: np.ndarray | float = 5.0  # What files of formats 1 to 3 had.
 
     @classmethod
     def fit(cls, X: np.ndarray, may_bend: bool) -> Self:
@@ -40,7 +40,7 @@ class Warps(NamedTuple):
         # Many outliers would inflate even the trimmed spread, and squeeze the bulk together.
         core = _first_positive(np.subtract(*np.quantile(bent, [0.9, 0.1], axis=0)), np.inf)
         mean = np.where(core < spread, np.median(bent, axis=0), trimmed.mean(axis=0))
-        return cls(gap, centre, width, is_bent > 0, mean, np.minimum(spread, core))
+        return cls(gap, centre, width, is_bent > 0, mean, np.minimum(spread, core), _REACH)
 
     def __call__(self, X: Array) -> Array:
         scaled, xp = (self._bend(X) - self.mean) / self.spread, elementary(X)
