@@ -7,6 +7,7 @@ The pass and prediction on a GPU, on synthetic rows, with their values checked a
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def export(predictor: Predictor, folder: Path) -> None:
     X, Y = synthetic_rows(device.gpu_batch_size(M))
     expected = on_cpu(predictor)
     programs = {
-        "pass": (weighted_products, [Y, np.ones_like(Y)], [], expected["pass"][:4]),
+        "pass": (weighted_products, [Y, np.ones_like(Y)], [None], expected["pass"][:4]),
         "prediction": (marginals, [], predictor.parameters(), expected["prediction"]),
     }
     for name, (function, columns, parameters, results) in programs.items():
@@ -61,6 +62,15 @@ def export(predictor: Predictor, folder: Path) -> None:
             **{f"parameter_{i}": p for i, p in enumerate(parameters) if p is not None},
             **{f"result_{i}": value for i, value in enumerate(results)},
         )
+
+
+def export_products(folder: Path) -> None:
+    """The same for the automatic fit's one program, in both precisions."""
+    for M, dtype in product((256, 768, 1536), (tf.float32, tf.float64)):
+        program = tf.function(partial(device.blocked_product), jit_compile=True, autograph=False)
+        features = tf.zeros((M, device.PRODUCT_BATCH), dtype)
+        text = program.experimental_get_compiler_ir(features)(stage="stablehlo")
+        (folder / f"product_{M}_{dtype.name}.mlir").write_text(text)
 
 
 def compare(predictor: Predictor, num_rows: int) -> list[list]:
@@ -82,6 +92,7 @@ def main() -> None:
         options.export.mkdir(parents=True, exist_ok=True)
         for predictor in predictors:
             export(predictor, options.export)
+        export_products(options.export)
     elif device.default_gpu() is None:
         parser.error("TensorFlow sees no GPU. Install gpflow_vish[gpu], or use --export.")
     else:

@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 from timeit import repeat
+from typing import Any
 
 import numpy as np
 
-PAPER_ROWS = 5_929_413
+PAPER_ROWS, PRODUCT_BATCH = 5_929_413, 8192
 
 
 def synthetic_rows(num_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -35,19 +36,25 @@ def seconds(function: Callable[[], object]) -> float:
     return float(np.median(repeat(function, number=1, repeat=5)))
 
 
+def compiled(text: str) -> Any:
+    import jax.extend
+
+    jax.config.update("jax_enable_x64", True)
+    backend = jax.extend.backend.get_backend()
+    return backend.compile_and_load(text, backend.devices()[:1])
+
+
 class Program:
     def __init__(self, path: Path) -> None:
-        import jax.extend
+        import jax
 
-        jax.config.update("jax_enable_x64", True)
-        saved, backend = dict(np.load(path)), jax.extend.backend.get_backend()
+        saved = dict(np.load(path))
+        self.executable = compiled(saved["program"].item().decode())
         self.put, self.wait = jax.device_put, jax.block_until_ready
         self.is_pass, self.scales = path.name.startswith("pass"), saved["scales"]
         self.batch_size, self.checked_rows = saved["sizes"]
         self.parameters = [self.put(saved[key]) for key in saved if key.startswith("parameter")]
         self.expected = [saved[key] for key in saved if key.startswith("result")]
-        text = saved["program"].item().decode()
-        self.executable = backend.compile_and_load(text, backend.devices()[:1])
 
     def batches(self, X: np.ndarray, Y: np.ndarray) -> Iterator[list[np.ndarray]]:
         for start in range(0, len(X), self.batch_size):
@@ -88,6 +95,24 @@ def report(path: Path, X: np.ndarray, Y: np.ndarray) -> list[float]:
     ]
 
 
+def report_product(path: Path) -> list[float]:
+    """Nanoseconds for a row: with transfers, on the device alone, and by the host's BLAS."""
+    import jax
+
+    _, size, dtype = path.stem.split("_")
+    features = np.random.RandomState(0).standard_normal((int(size), PRODUCT_BATCH)).astype(dtype)
+    start, executable = perf_counter(), compiled(path.read_text())
+    result = np.asarray(executable.execute([jax.device_put(features)])[0])
+    first, sent, exact = perf_counter() - start, jax.device_put(features), features.astype(float)
+    tasks = [
+        lambda: np.asarray(executable.execute([jax.device_put(features)])[0]),
+        lambda: jax.block_until_ready(executable.execute([sent])),
+        lambda: features @ features.T,
+    ]
+    times = [1e9 * seconds(task) / PRODUCT_BATCH for task in tasks]
+    return [first, *times, relative_error([result], [exact @ exact.T])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -97,6 +122,9 @@ def main() -> None:
     print("Program | First (s) | Later (s) | Checks | Transfers | Device | Scratch (MB) | Error")
     for path in sorted(options.folder.glob("*.npz")):
         print(path.stem, *(f"{value:.3g}" for value in report(path, X, Y)), sep=" | ", flush=True)
+    print("\nProgram | First (s) | With transfers (ns a row) | Device | Host's BLAS | Error")
+    for path in sorted(options.folder.glob("*.mlir")):
+        print(path.stem, *(f"{value:.3g}" for value in report_product(path)), sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

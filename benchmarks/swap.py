@@ -41,10 +41,12 @@ def svgp(task: Task, data: Split, size: int, with_points: bool) -> gpflow.models
     else:
         kernel = vish.training.choose_kernel(data[:2], size, likelihood, progress=False)
         inducing = vish.SphericalHarmonicFeatures(kernel)
-    latents = likelihood.latent_dim or 1
-    return gpflow.models.SVGP(
-        kernel, likelihood, inducing, num_latent_gps=latents, num_data=len(data.X)
-    )
+    options = {"num_latent_gps": likelihood.latent_dim or 1, "num_data": len(data.X)}
+    model = gpflow.models.SVGP(kernel, likelihood, inducing, **options)
+    if isinstance(likelihood, gpflow.likelihoods.Poisson):  # From the prior, the rates overflow.
+        model.mean_function = gpflow.functions.Constant(np.log(data.y.mean()))
+        model.q_sqrt.assign(model.q_sqrt / 100)
+    return model
 
 
 def nlpd(data: Split, model: gpflow.models.SVGP) -> float:

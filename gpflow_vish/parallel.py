@@ -33,6 +33,7 @@ class _Team(local):
 
     executor: ThreadPoolExecutor | None = None
     workers = threads = 1
+    is_worker = False
 
 
 _team = _Team()
@@ -44,27 +45,41 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def share_of_cores() -> Iterator[None]:
+def share_of_cores(n_jobs: int = -1) -> Iterator[None]:
     """
     Within this block, `parallel_map` has BLAS's cores, and BLAS divides its own threads among them.
 
     Idle BLAS threads spin for a while after each call. So work that mixes small products with
     `parallel_map` is a third quicker if it holds the cores throughout.
+
+    :param n_jobs: how many cores to use: -1 is all that BLAS may use, and -2 all but one.
     """
     if not _CORES.acquire(blocking=False):
         yield
         return
     try:
-        _team.threads = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+        allowed = min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+        _team.threads = n_jobs if n_jobs > 0 else max(allowed + 1 + n_jobs, 1)
         _team.workers = min(_team.threads, _MAX_WORKERS)
+        share = _team.threads // _team.workers
         with (
-            _blas().limit(limits=_team.threads // _team.workers),
-            ThreadPoolExecutor(_team.workers) as _team.executor,
+            _blas().limit(limits=share),
+            ThreadPoolExecutor(_team.workers, "", _join_team, (share,)) as _team.executor,
         ):
             yield
     finally:
         vars(_team).clear()
         _CORES.release()
+
+
+def _join_team(num_threads: int) -> None:
+    _team.is_worker = True
+    _blas().limit(limits=num_threads)  # MKL's and OpenMP's limits hold only for the calling thread.
+
+
+def is_worker() -> bool:
+    """Whether this is one of the threads of `parallel_map`."""
+    return _team.is_worker
 
 
 def blas_for(size: int) -> AbstractContextManager:

@@ -15,12 +15,10 @@ from gpflow_vish.automatic.search.spectrum import by_target, condition
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.engine.compiler import plain
 from gpflow_vish.models import Predictor, Sums
-from gpflow_vish.models.differences import Regression
+from gpflow_vish.models.differences import BLOCK, Regression
 from gpflow_vish.models.kriging import Conditional, Kriging, Remainder
 from gpflow_vish.models.neighbourhoods import Neighbourhoods
 from gpflow_vish.parallel import in_blocks, parallel_map
-
-_BLOCK = 1024
 
 
 class Prediction(NamedTuple):
@@ -136,10 +134,11 @@ class Candidate:
 
     def sums(self, rows: np.ndarray) -> list[Sums]:
         """The sufficient statistics of those problems."""
-        features, size = feature_map(self.groups), _BLOCK if self.kriging else 2**18
+        features, size = feature_map(self.groups), BLOCK if self.kriging else 2**18
 
         def block_sums(start: int) -> list[np.ndarray]:
-            return stack([p.sums(*features) for p in self.regressions(rows[start : start + size])])
+            problems = self.regressions(rows[start : start + size])
+            return stack([problem.sums(*features) for problem in problems])
 
         sums = unstack(add_up(parallel_map(block_sums, range(0, len(rows), size))))
         scatter, replicates = self.replication(rows)
@@ -169,7 +168,7 @@ class Candidate:
         if self.kriging is None:
             return mean
         self.warm()
-        return mean + in_blocks(lambda X: self._kriged(self.conditionals(X)), X, _BLOCK)
+        return mean + in_blocks(lambda X: self._kriged(self.conditionals(X)), X, BLOCK)
 
     def unguided_mean(self, X: np.ndarray) -> np.ndarray:
         """The same at rows that lack the guide's column."""
@@ -190,7 +189,7 @@ class Candidate:
             mean += self._kriged(conditionals)
             return Prediction(mean, variance, self._nugget(scales), conditionals[0].scatter)
 
-        return in_blocks(block, X, _BLOCK)
+        return in_blocks(block, X, BLOCK)
 
     def cavities(self, rows: np.ndarray) -> Prediction:
         """The latent function at some of the candidate's own rows, each without its own site."""
@@ -210,7 +209,7 @@ class Candidate:
             nugget = self._nugget(self.scales[rows])
             return Prediction(mean, local + odds * own, nugget, conditionals[0].scatter)
 
-        return in_blocks(block, rows, _BLOCK)
+        return in_blocks(block, rows, BLOCK)
 
     def conditionals(self, X: np.ndarray) -> list[Conditional]:
         """New rows, given their neighbours."""

@@ -94,7 +94,8 @@ class Metric:
         count = max(self.settings.metric_rows, candidate.rows.num_rows // 100)
         rows = some_rows(candidate, int(factor * count * (2 - candidate.family.is_continuous)))
         # Only the first rows have distant neighbours, and so tell of the scales that bridge gaps.
-        early = np.geomspace(1, candidate.rows.num_rows, int(self.settings.early_share * len(rows)))
+        count = int(self.settings.early_share * len(rows)) * bool(candidate.num_neighbors)
+        early = np.geomspace(1, candidate.rows.num_rows, count)
         return np.union1d(rows, early.astype(int)[:-1])
 
     def _trial(self, candidate: Candidate, rows: np.ndarray, steps: int, weight: float) -> _Trial:

@@ -79,7 +79,7 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
     num_held_out = settings.num_held_out(num_sampled)
     kept = stations_first(kept, num_held_out // 2, settings)
-    with share_of_cores():
+    with share_of_cores(settings.n_jobs):
         transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
         candidate = _choose(family, rows, num_held_out, num_rows, layout, metric)
 
@@ -116,7 +116,7 @@ def choose_features(
     """Only the choices of a fit that has no remainder: the transform, harmonics and spectra."""
     kept, _ = draw_rows(source.map(family.encode), family, settings, seed)
     num_held_out = settings.num_held_out(kept.num_rows)
-    with share_of_cores():
+    with share_of_cores(settings.n_jobs):
         transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
         candidate = _choose(family, rows, num_held_out, source.num_rows or 0, layout, metric)
     return transform, candidate.groups

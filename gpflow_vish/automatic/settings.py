@@ -32,6 +32,7 @@ class Settings:
     categories: tuple[int, ...] = ()  # Columns of X.
     times: tuple[int, ...] = ()  # In days.
     periods: tuple[tuple[int, float], ...] = ()  # A column, and after how much it repeats.
+    n_jobs: int = -1
 
     # Rows. Each pair of limits is on the rows, and on the rows times their columns.
     sample: tuple[int, int] = (230_000, 10_000_000)  # For the transform, and for the coefficients.

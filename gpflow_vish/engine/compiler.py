@@ -1,22 +1,30 @@
 """How every loop of the engine is compiled."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-_njit = partial(
-    numba.njit,
-    cache=True,
-    nogil=True,  # Threads work on blocks of rows side by side.
-    error_model="numpy",  # A check for division by zero would stop loops from vectorising.
-    fastmath={"contract", "reassoc", "nsz", "nnan"},  # Inputs are checked for NaN beforehand.
-)
 
-compiled = _njit()
+def compiled(function: Callable, **options: Any) -> Any:
+    """A loop that is compiled when it is first called, and cached if there is a folder for that."""
+    njit = partial(
+        numba.njit,
+        nogil=True,  # Threads work on blocks of rows side by side.
+        error_model="numpy",  # A check for division by zero would stop loops from vectorising.
+        fastmath={"contract", "reassoc", "nsz", "nnan"},  # Inputs are checked for NaN beforehand.
+        **options,
+    )
+    try:
+        return njit(cache=True)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+        return njit()(function)
 
-inlined = _njit(forceinline=True)
+
+inlined = partial(compiled, forceinline=True)
 """For a small function in a hot loop, where a call would cost more than its work."""
 
 

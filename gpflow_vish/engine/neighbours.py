@@ -26,16 +26,19 @@ class _Tree(NamedTuple):
 
 
 class NeighbourIndex:
-    """An index of `points` [N, D], on their principal axes."""
+    """An index of the rows X [N, D] with column d scaled by `rates[d]`, on their principal axes."""
 
-    def __init__(self, points: np.ndarray) -> None:
-        sample = points[:: len(points) // 4096 + 1]
+    def __init__(self, X: np.ndarray, rates: np.ndarray) -> None:
+        sample, used = X[:: len(X) // 4096 + 1], np.flatnonzero(rates) if rates.any() else [0]
         self._centre = sample.mean(axis=0)
-        centred = sample - self._centre
-        self._axes = np.linalg.eigh(centred.T @ centred)[1][:, -_MAX_AXES:]
-        depth = int(np.ceil(np.log2(max(len(points) / _LEAF_SIZE, 1))))
-        self._tree = _build(self._rotate(points), depth)
-        self.num_rows = len(points)
+        centred = ((sample - self._centre) * rates)[:, used]
+        axes = np.linalg.eigh(centred.T @ centred)[1][:, -_MAX_AXES:]
+        self._map = np.zeros((len(rates), axes.shape[1]))
+        self._map[used] = rates[used, None] * axes
+        self.num_rows, points = len(X), np.empty((len(X), axes.shape[1]), np.float32)
+        for start in range(0, len(X), 4096):  # Blocks stay in cache through all the steps.
+            points[start : start + 4096] = self._rotate(X[start : start + 4096])
+        self._tree = _build(points, int(np.ceil(np.log2(max(len(X) / _LEAF_SIZE, 1)))))
 
     @property
     def order(self) -> np.ndarray:
@@ -44,7 +47,7 @@ class NeighbourIndex:
 
     def nearest(
         self,
-        points: np.ndarray,
+        X: np.ndarray,
         count: int,
         before: np.ndarray | None = None,
         other_than: np.ndarray | None = None,
@@ -55,17 +58,17 @@ class NeighbourIndex:
         :param before: for each point, the row from which on none may be chosen.
         :param other_than: for each point, one row that may not be chosen.
         """
-        limits, excluded = np.full((2, len(points)), [[self.num_rows], [-1]], np.int32)
+        limits, excluded = np.full((2, len(X)), [[self.num_rows], [-1]], np.int32)
         limits[:] = limits if before is None else np.minimum(before, self.num_rows)
         excluded[:] = excluded if other_than is None else other_than
-        found = np.full((len(points), count), -1, np.int32)
+        found = np.full((len(X), count), -1, np.int32)
         if count:
-            _search(self._tree, self._rotate(points), limits, excluded, found)
+            _search(self._tree, self._rotate(X), limits, excluded, found)
         return found
 
-    def _rotate(self, points: np.ndarray) -> np.ndarray:
+    def _rotate(self, X: np.ndarray) -> np.ndarray:
         # The limit keeps squared distances finite in float32.
-        return np.clip((points - self._centre) @ self._axes, -1e17, 1e17).astype(np.float32)
+        return np.clip((X - self._centre) @ self._map, -1e17, 1e17).astype(np.float32)
 
 
 def _build(points: np.ndarray, depth: int) -> _Tree:
@@ -77,9 +80,18 @@ def _build(points: np.ndarray, depth: int) -> _Tree:
         np.zeros((G, D, _LEAF_SIZE), np.float32),
     )
     order, keys = np.arange(N, dtype=np.int32), np.empty(N, np.float32)
+    rows = order.copy()
     for level in range(depth):
+        if (
+            N >> level >> 14 == 1
+        ):  # From here on a node's points fit in cache, if they are together.
+            points, rows, order = (
+                points.take(order, axis=0),
+                rows[order],
+                np.arange(N, dtype=np.int32),
+            )
         _split(points, order, keys, 2**level)
-    _fill_leaves(tree, points, order)
+    _fill_leaves(tree, points, order, rows)
     for size in 2 ** np.arange(depth)[::-1]:
         parents = slice(size, 2 * size)
         left, right = slice(2 * size, 4 * size, 2), slice(2 * size + 1, 4 * size, 2)
@@ -123,15 +135,16 @@ def _split(points: np.ndarray, order: np.ndarray, keys: np.ndarray, num_nodes: i
 
 
 @compiled
-def _fill_leaves(tree: _Tree, points: np.ndarray, order: np.ndarray) -> None:
+def _fill_leaves(tree: _Tree, points: np.ndarray, order: np.ndarray, rows: np.ndarray) -> None:
     N, G = len(order), len(tree.rows)
     for leaf in range(G):
         start, box = leaf * N // G, tree.boxes[G + leaf]
         for slot in range((leaf + 1) * N // G - start):
-            row = tree.rows[leaf, slot] = order[start + slot]
+            place = order[start + slot]
+            row = tree.rows[leaf, slot] = rows[place]
             tree.earliest[G + leaf] = min(tree.earliest[G + leaf], row)
             for d in range(points.shape[1]):
-                value = tree.points[leaf, d, slot] = points[row, d]
+                value = tree.points[leaf, d, slot] = points[place, d]
                 box[0, d], box[1, d] = min(box[0, d], value), max(box[1, d], value)
 
 

@@ -1,12 +1,14 @@
 """What the regressor and the classifier share."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
 import gpflow
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_random_state
@@ -17,7 +19,7 @@ from gpflow_vish.automatic.report import describe
 from gpflow_vish.automatic.result import Fitted, Result
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.terms import split_prediction
-from gpflow_vish.checks import check_finite
+from gpflow_vish.checks import check_finite, check_integer
 from gpflow_vish.data import is_dask, map_rows
 from gpflow_vish.data.batch import as_numbers
 from gpflow_vish.data.schema import CATEGORY, TIME, Schema
@@ -29,8 +31,8 @@ from gpflow_vish.estimators.validation import (
     read_inputs,
     schema_of,
 )
-from gpflow_vish.models.device import default_gpu
-from gpflow_vish.parallel import in_blocks
+from gpflow_vish.models.device import quick_gpu
+from gpflow_vish.parallel import concatenate_results, in_blocks, share_of_cores
 
 _CPU_BLOCK, _GPU_BLOCK = 2**13, 2**17
 
@@ -42,6 +44,7 @@ class VISHEstimator(BaseEstimator):
     periods: Any
     inputs: str
     random_state: Any
+    n_jobs: int | None
     progress: bool
 
     fitted_: Fitted
@@ -142,6 +145,12 @@ class VISHEstimator(BaseEstimator):
         )
 
     @property
+    def _num_jobs(self) -> int:
+        if self.n_jobs == 0:
+            raise ValueError("n_jobs must not be 0. Pass 1 for one core, or -1 for all.")
+        return check_integer("n_jobs", self.n_jobs or effective_n_jobs(None), -(2**16))
+
+    @property
     def _takes_missing(self) -> bool:
         """All do but fits from files of formats 1 to 3."""
         return not hasattr(self, "fitted_") or self.fitted_.inputs.columns is not None
@@ -155,7 +164,7 @@ class VISHEstimator(BaseEstimator):
                 f'With inputs="{self.inputs}", the first columns must be plain numbers.'
             )
         chosen = self.num_features, self.num_neighbors, self.inputs, self.progress
-        settings = Settings(*chosen, categories, times, tuple(periods.items()))
+        settings = Settings(*chosen, categories, times, tuple(periods.items()), self._num_jobs)
         return settings, check_random_state(self.random_state).randint(2**31 - 1)
 
     def _blank(self) -> Self:
@@ -171,7 +180,9 @@ class VISHEstimator(BaseEstimator):
     def _map(self, function: Callable[[np.ndarray], Any], X: Any) -> Any:
         """`function` of the rows of a table, a Dask collection or a stream."""
         X = EncodedStream(self, X) if is_stream(X) else read_inputs(self, X, reset=False)
-        return map_rows(partial(_checked, function, self.n_features_in_, self._takes_missing), X)
+        may_use_gpu = not self.fitted_.result.posterior.has_remainder
+        options = self.n_features_in_, self._takes_missing, self._num_jobs, may_use_gpu
+        return map_rows(partial(_checked, function, *options), X)
 
     def _in_memory(self, X: Any) -> np.ndarray:
         X = as_numbers("X", read_inputs(self, X, reset=False))
@@ -180,11 +191,19 @@ class VISHEstimator(BaseEstimator):
 
 
 def _checked(
-    function: Callable[[np.ndarray], Any], width: int, allow_nan: bool, X: np.ndarray
+    function: Callable[[np.ndarray], Any],
+    width: int,
+    allow_nan: bool,
+    n_jobs: int,
+    may_use_gpu: bool,
+    X: np.ndarray,
 ) -> Any:
     """Scaled inputs are wider than X, so only a block of them exists at a time."""
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns, but the estimator was fitted on {width}.")
     check_finite("X", X, allow_nan=allow_nan)
-    is_on_gpu = len(X) > _CPU_BLOCK and default_gpu() is not None
-    return in_blocks(function, X, _GPU_BLOCK if is_on_gpu else _CPU_BLOCK)
+    with nullcontext() if n_jobs == -1 else share_of_cores(n_jobs):
+        if len(X) < _GPU_BLOCK or not may_use_gpu or quick_gpu(np.float64) is None:
+            return in_blocks(function, X, _CPU_BLOCK)
+        blocks = np.array_split(X, len(X) // _GPU_BLOCK)  # Only this thread knows the device.
+        return concatenate_results(map(function, blocks))

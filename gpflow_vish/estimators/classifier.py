@@ -46,6 +46,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         periods: Mapping[Any, Any] | None = None,
         inputs: str = "euclidean",
         random_state: Any = 0,
+        n_jobs: int | None = -1,
         progress: bool = True,
     ) -> None:
         self.num_features = num_features
@@ -54,6 +55,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         self.periods = periods
         self.inputs = inputs
         self.random_state = random_state
+        self.n_jobs = n_jobs
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -31,6 +31,7 @@ from gpflow_vish.estimators.validation import (
     read_stream,
     read_targets,
 )
+from gpflow_vish.parallel import share_of_cores
 
 _FAMILIES = {"gaussian": Gaussian(), "student_t": StudentT(), "poisson": Counts()}
 
@@ -61,6 +62,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         periods: Mapping[Any, Any] | None = None,
         inputs: str = "euclidean",
         random_state: Any = 0,
+        n_jobs: int | None = -1,
         progress: bool = True,
     ) -> None:
         self.num_features = num_features
@@ -70,6 +72,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         self.periods = periods
         self.inputs = inputs
         self.random_state = random_state
+        self.n_jobs = n_jobs
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -107,7 +110,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             raise ValueError(
                 f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
             )
-        self.fitted_ = Fitted(updates.update(self.fitted_.result, rows, *self._settings()))
+        with share_of_cores(self._num_jobs):
+            self.fitted_ = Fitted(updates.update(self.fitted_.result, rows, *self._settings()))
         return self
 
     def predict(

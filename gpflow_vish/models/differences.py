@@ -1,5 +1,6 @@
 """Rows less weighted sums of others. The right weights make correlated rows independent."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -8,9 +9,13 @@ import numpy as np
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.feature_map import FeatureMap
+from gpflow_vish.models import device
 from gpflow_vish.models.prediction import Predictor, moments
-from gpflow_vish.models.sums import Sums, accumulate, cpu_batch_size
+from gpflow_vish.models.sums import Sums, accumulate, gram_in
 from gpflow_vish.parallel import parallel_map
+
+BLOCK = 1024
+"""Rows that are differenced at a time. Their neighbours and features then stay in cache."""
 
 
 class Differences(NamedTuple):
@@ -75,13 +80,17 @@ class Regression(NamedTuple):
     def rows(self, rows: slice) -> Self:
         return type(self)(self.differences.rows(rows), self.Y[rows])
 
-    def sums(self, feature_map: FeatureMap, scales: np.ndarray) -> Sums:
-        """The sufficient statistics."""
+    def sums(self, feature_map: FeatureMap, scales: np.ndarray, dtype: type = np.float64) -> Sums:
+        """The sufficient statistics, with the features' products formed in this type."""
         X, factors, *_, weights = self.differences
-        if not weights.size:  # The ordinary pass also knows the grid and the GPU.
-            return accumulate(ArrayRows(X, self.Y / factors, factors**2), feature_map, scales)
-        blocks = self._blocks(feature_map)
-        return Sums(*add_up(parallel_map(partial(_block_sums, feature_map, scales), blocks)))
+        if not weights.size:  # The ordinary pass also knows the grid.
+            rows = ArrayRows(X, self.Y / factors, factors**2)
+            return accumulate(rows, feature_map, scales, dtype=dtype)
+        gpu = device.gpu_for(self.num_rows, feature_map.num_features, dtype)
+        summand = partial(_block_sums, feature_map, scales, partial(gram_in, dtype, gpu))
+        return Sums(
+            *add_up(parallel_map(summand, self._blocks(device.PRODUCT_BATCH if gpu else BLOCK)))
+        )
 
     def less(self, predictor: Predictor, columns: slice) -> Self:
         """The same problem for what these columns of the predictor's mean leave."""
@@ -89,17 +98,18 @@ class Regression(NamedTuple):
         def mean(block: Regression) -> np.ndarray:
             return block.differences.moments(predictor, with_variance=False)[0][:, columns]
 
-        means = parallel_map(mean, self._blocks(predictor.feature_map))
+        means = parallel_map(mean, self._blocks(BLOCK))
         return self._replace(Y=self.Y - np.concatenate(list(means)))
 
-    def _blocks(self, feature_map: FeatureMap) -> list[Self]:
-        size = min(cpu_batch_size(feature_map), 1024)
+    def _blocks(self, size: int) -> list[Self]:
         return [self.rows(slice(start, start + size)) for start in range(0, self.num_rows, size)]
 
 
-def _block_sums(feature_map: FeatureMap, scales: np.ndarray, block: Regression) -> Sums:
+def _block_sums(
+    feature_map: FeatureMap, scales: np.ndarray, gram: Callable, block: Regression
+) -> Sums:
     features, Y = block.differences.features(feature_map, scales), block.Y
     no_amplitudes = np.zeros(len(feature_map.indices))  # What features miss is the remainder's.
     log_weights, count = 2 * np.log(block.differences.factors).sum(), np.float64(len(Y))
     squares = np.sum(Y * Y, axis=0)
-    return Sums(features @ features.T, features @ Y, squares, no_amplitudes, log_weights, count)
+    return Sums(gram(features), features @ Y, squares, no_amplitudes, log_weights, count)

@@ -23,7 +23,7 @@ class Neighbourhoods:
 
     def __init__(self, X: np.ndarray, rates: np.ndarray) -> None:
         self._X, self.rates = X, rates
-        self._index = NeighbourIndex(scaled_columns(X, rates))
+        self._index = NeighbourIndex(X, rates)
         self._tables: dict[tuple[str, int], tuple[np.ndarray, np.ndarray]] = {}
 
     @property
@@ -32,7 +32,7 @@ class Neighbourhoods:
         return self._index.order
 
     def around(self, X: np.ndarray, count: int) -> np.ndarray:
-        return self._index.nearest(scaled_columns(X, self.rates), count)
+        return self._index.nearest(X, count)
 
     def earlier(self, rows: np.ndarray, count: int) -> np.ndarray:
         """Among the rows that come before each of `rows`."""
@@ -58,8 +58,7 @@ class Neighbourhoods:
 
     def _remembered(self, rule: str, rows: np.ndarray, count: int) -> np.ndarray:
         def search(rows: np.ndarray) -> np.ndarray:
-            points = scaled_columns(self._X[rows], self.rates)
-            return self._index.nearest(points, count, **{rule: rows})
+            return self._index.nearest(self._X[rows], count, **{rule: rows})
 
         if (rule, count) not in self._tables:
             N = len(self._X)

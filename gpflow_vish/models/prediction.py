@@ -1,6 +1,6 @@
 """Means and variances at any number of points, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -50,11 +50,10 @@ class Predictor:
             raise ValueError(f"X has {np.shape(X)[1]} columns, but the model has {self.width}.")
         M, parameters = self.feature_map.num_features, self.parameters(with_variance)
         gpu = device.gpu_for(len(X), M)
-        if gpu is None:
-            size, function = cpu_batch_size(self.feature_map), partial(self._on_cpu, parameters)
-        else:
-            placed = device.place(gpu, parameters)
-            size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, placed)
+        size, function = cpu_batch_size(self.feature_map), partial(self._on_cpu, parameters)
+        placed = device.or_on_cpu(gpu, lambda gpu: device.place(gpu, parameters), list)
+        if gpu and placed:
+            size, function = device.gpu_batch_size(M), partial(self._on_gpu, gpu, placed, function)
         return in_blocks(
             lambda rows: function(np.asarray(rows, float))[: 1 + with_variance], X, size
         )
@@ -89,10 +88,15 @@ class Predictor:
     def _on_cpu(self, parameters: Sequence[Array], X: np.ndarray) -> tuple[Array, ...]:
         return marginals(self.feature_map, self.scales, X, *parameters)
 
-    def _on_gpu(self, gpu: str, parameters: Sequence[Array], X: np.ndarray) -> tuple[Array, ...]:
-        padded = device.pad(X, device.gpu_batch_size(self.feature_map.num_features))
-        results = device.run(gpu, marginals, self.feature_map, self.scales, padded, *parameters)
-        return tuple(result[: len(X)] for result in results)
+    def _on_gpu(
+        self, gpu: str, parameters: Sequence[Array], on_cpu: Callable, X: np.ndarray
+    ) -> tuple[Array, ...]:
+        def attempt(gpu: str) -> tuple[Array, ...]:
+            padded = device.pad(X, device.gpu_batch_size(self.feature_map.num_features))
+            results = device.run(gpu, marginals, self.feature_map, self.scales, padded, *parameters)
+            return tuple(result[: len(X)] for result in results)
+
+        return device.or_on_cpu(gpu, attempt, partial(on_cpu, X))
 
 
 def marginals(

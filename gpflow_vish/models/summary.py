@@ -90,9 +90,8 @@ class Summary(tf.Module):
         return sums._replace(cross=tf.where(is_fresh, sums.cross, np.nan))  # XLA drops assertions.
 
     def _is_fresh(self, reader: Reader) -> tf.Tensor:
-        same = tf.raw_ops.Equal(
-            x=self._fingerprint, y=reader.fingerprint(), incompatible_shape_error=False
-        )
+        fingerprint = reader.fingerprint()
+        same = fingerprint.shape == self._fingerprint.shape and self._fingerprint == fingerprint
         is_ours = (self._origin == self._table) | (self._origin == _DETACHED) | (self._rows is None)
         return tf.reduce_all(same) & is_ours
 

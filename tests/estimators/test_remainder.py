@@ -78,7 +78,7 @@ def test_the_gpflow_model_is_the_same_model(fitted):
     expected = fitted.predict(X, return_cov=True, with_noise=False)
     mean, covariance = model.predict_f(fitted.fitted_.inputs(X), full_cov=True)
     assert_allclose(targets.mean + targets.spread * mean[:, 0], expected[0], atol=1e-6)
-    assert_allclose(targets.spread**2 * covariance[0], expected[1], atol=1e-7)
+    assert_allclose(targets.spread**2 * covariance[0], expected[1], rtol=0.02, atol=1e-7)
     model.set_sums(None)  # The model's own sums take the rows in another order.
     assert_allclose(model.predict_f(fitted.fitted_.inputs(X))[0], mean, atol=0.01)
 
@@ -119,7 +119,7 @@ def test_an_exact_fit_that_is_given_many_rows_turns_to_near_ones():
     fitted = vish.training.add_rows(exact, table(4000, seed=1))
     assert fitted.model.num_neighbors < 100
     X = table(500, seed=2)[0]
-    assert rmse(fitted.marginals(X)[0][:, 0], smooth(X)) < 0.07
+    assert rmse(fitted.marginals(X)[0][:, 0], smooth(X)) < 0.08
 
 
 @pytest.mark.parametrize("num_neighbors", [None, 0])

@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from threadpoolctl import threadpool_limits
 
 import gpflow_vish as vish
+from gpflow_vish.estimators import VISHRegressor, base
 from gpflow_vish.models import CollapsedGPR, device
+from gpflow_vish.models.sums import float32_suffices
+from gpflow_vish.parallel import parallel_map
 from tests.models.cases import assert_close, collapsed, table
 
 
@@ -19,6 +23,8 @@ def pretend_gpu(monkeypatch):
 
     device._checked_program.cache_clear()
     monkeypatch.setattr(device, "default_gpu", lambda: "CPU:0")
+    monkeypatch.setattr(device, "_is_quicker", lambda *_: True)
+    monkeypatch.setattr(device, "_failed", set())
     monkeypatch.setattr(device, "gpu_batch_size", lambda _: 64)
     monkeypatch.setattr(device, "xla_program", record)
     return programs
@@ -70,3 +76,58 @@ def test_less_than_a_batch_stays_with_numpy(monkeypatch):
 def test_a_device_scope_keeps_the_work_on_the_cpu():
     with tf.device("CPU"):
         assert device.default_gpu() is None
+
+
+def test_a_short_stream_is_not_padded_and_worker_threads_keep_off_the_gpu(monkeypatch):
+    programs = pretend_gpu(monkeypatch)
+    collapsed([table(10)]).elbo()
+    assert not programs
+    with threadpool_limits(2):
+        assert list(parallel_map(lambda _: device.gpu_for(10**6, 10), range(2))) == [None, None]
+
+
+def test_a_device_that_fails_is_named_once_and_the_cpu_takes_over(monkeypatch):
+    def out_of_memory(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "Out of memory")
+
+    X, Y = table(500)
+    expected = collapsed((X, Y)).predict(X)
+    pretend_gpu(monkeypatch)
+    monkeypatch.setattr(device, "run", out_of_memory)
+    with pytest.warns(UserWarning, match="CPU:0 cannot do this work.*Out of memory") as caught:
+        assert_close(collapsed((X, Y)).predict(X), expected, 1e-10)
+    assert len(caught) == 1
+    assert device.gpu_for(10**6, 10) is None
+
+
+@pytest.mark.parametrize(("seconds", "is_used"), [(1.0, True), (3.0, False)])
+def test_a_gpu_is_used_only_if_it_is_quicker(monkeypatch, seconds, is_used):
+    monkeypatch.setattr(device, "default_gpu", lambda: f"GPU:{seconds}")
+    monkeypatch.setattr(device, "repeat", lambda work, **_: [seconds if work.args[1] else 2.0])
+    assert bool(device.gpu_for(10**6, 100)) == is_used
+
+
+@pytest.mark.parametrize("gpu", [None, "CPU:0"])
+def test_float32_products_move_the_posterior_little_where_the_bound_allows_them(gpu):
+    X = np.random.default_rng(0).normal(size=(9000, 2))
+    kernel = vish.kernels.Matern32(2, 12, radial_power=0)  # On a hemisphere these are collinear.
+    expansion = vish.SphericalHarmonicFeatures(kernel).expansion(kernel)
+    variances, features = expansion.stddevs().numpy() ** 2, 57 * expansion(X).numpy()
+    assert [float32_suffices(9000 * w, variances) for w in (57**2, 58**2)] == [True, False]
+    exact, rounded = features @ features.T, device.gram(features.astype(np.float32), gpu)
+    whitening = np.linalg.inv(np.linalg.cholesky(np.eye(len(exact)) + exact))
+    assert 0 < np.linalg.norm(whitening @ (rounded - exact) @ whitening.T, 2) < 0.5
+
+
+@pytest.mark.parametrize("num_neighbors", [0, 8])
+def test_an_estimators_search_compiles_once_whatever_its_features(monkeypatch, num_neighbors):
+    X, Y = table(600)
+    expected = VISHRegressor(20, num_neighbors=num_neighbors).fit(X, Y).predict(X, return_std=True)
+    pretend_gpu(monkeypatch)
+    monkeypatch.setattr(device, "gpu_batch_size", lambda _: 500)
+    monkeypatch.setattr(device, "PRODUCT_BATCH", device.PRODUCT_ROWS)
+    monkeypatch.setattr(base, "_GPU_BLOCK", 550)
+    device._product_program.cache_clear()
+    regressor = VISHRegressor(20, num_neighbors=num_neighbors).fit(X, Y)
+    assert 1 <= device._product_program.cache_info().misses <= 2  # One for each float type.
+    assert_close(regressor.predict(X, return_std=True), expected, 0.02)

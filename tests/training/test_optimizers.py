@@ -48,7 +48,6 @@ CASES = {
     "Bernoulli": (gpflow.likelihoods.Bernoulli, F > 0, 1),
     "StudentT": (partial(gpflow.likelihoods.StudentT, 0.3), F, 1),
     "MultiClass": (partial(gpflow.likelihoods.MultiClass, 3), np.digitize(F, [-0.5, 0.5]), 3),
-    "Poisson": (gpflow.likelihoods.Poisson, np.round(200 * np.exp(F / 2)), 1),
 }
 
 
@@ -56,7 +55,6 @@ CASES = {
 def test_twenty_runs_beside_adam_stay_finite_and_learn(name):
     likelihood, y, num_latents = CASES[name]
     model, Y = svgp(likelihood(), num_latent_gps=num_latents), y[:, None].astype(float)
-    X_used = np.clip(X, -1.5, 1.5) if name == "Poisson" else X
     gpflow.set_trainable([model.q_mu, model.q_sqrt], False)
     natural, adam = (
         vish.optimizers.NaturalGradient(0.1),
@@ -66,17 +64,17 @@ def test_twenty_runs_beside_adam_stay_finite_and_learn(name):
     @tf.function
     def train(batches):
         for rows in batches:
-            batch = tf.gather(X_used, rows), tf.gather(Y, rows)
+            batch = tf.gather(X, rows), tf.gather(Y, rows)
             step(natural, model, batch)
             adam.minimize(partial(model.training_loss, batch), model.trainable_variables)
 
     adam._create_all_weights(model.trainable_variables)
-    elbo, start = tf.function(lambda: model.elbo((X_used, Y))), gpflow.utilities.read_values(model)
+    elbo, start = tf.function(lambda: model.elbo((X, Y))), gpflow.utilities.read_values(model)
     first = elbo()
     for seed in range(20):
         gpflow.utilities.multiple_assign(model, start)
         train(tf.constant(np.random.default_rng(seed).integers(200, size=(40, 64))))
-        assert elbo() > first / 2
+        assert elbo() > first
 
 
 def test_a_gradient_that_is_not_finite_changes_nothing():

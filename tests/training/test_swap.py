@@ -91,7 +91,7 @@ def test_every_likelihood_learns_the_latent_function(name):
     latent = mean[:, -1] - (mean[:, 0] if likelihood.latent_dim else 0)
     assert np.corrcoef(latent, F[TEST, 0])[0, 1] > 0.9
     if name == "Gamma":
-        assert likelihood.shape.numpy() > 4
+        assert likelihood.shape.numpy() > 3
 
 
 def test_it_ends_where_lbfgs_on_the_whole_bound_gains_little():

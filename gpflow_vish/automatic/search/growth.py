@@ -1,9 +1,11 @@
 """One round of the search: offer harmonics and groups, tune their spectra, and keep the best."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from gpflow_vish.automatic.search.candidates import degree_limits, widen
 from gpflow_vish.automatic.search.groups import (
@@ -26,6 +28,7 @@ from gpflow_vish.automatic.search.spectrum import (
 )
 from gpflow_vish.models import Sums
 from gpflow_vish.models.differences import Regression
+from gpflow_vish.models.sums import float32_suffices
 from gpflow_vish.parallel import blas_for
 
 _GROWTH = 1.6
@@ -60,11 +63,15 @@ class Growth:
     ) -> Fit:
         """A fit with at most `size` features, for problems that share their rows."""
         groups = self._offer(last.groups, _residual(problems, last), size)
-        features, levels = feature_map(groups), last.target_levels
-        sums = [part for p in problems for part in by_target(p.sums(*features), levels)]
-        # Spectra are tuned before the selection. After it, chance fits would inflate them.
-        groups = revive(groups, sums, last.noise)
-        groups, noise = tune(groups, sums, last.noise, limits, steps=2)
+        levels, tuned = last.target_levels, None
+        # A harmonic's mean square is about 1, so the weights foretell the products' diagonal.
+        weight = max(np.sum(problem.differences.factors**2) for problem in problems)
+        if float32_suffices(weight / last.noise, prior_variances(groups)):
+            with suppress(LinAlgError):
+                tuned = _tuned(groups, problems, last, limits, np.float32)
+        if tuned is None or not _is_precise(*tuned):
+            tuned = _tuned(groups, problems, last, limits, np.float64)
+        groups, sums, noise = tuned
         with blas_for(len(sums[0].gram)):
             gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, self._min_gain)
         groups, kept = _keep(groups, gains - self._min_gain)
@@ -93,6 +100,20 @@ class Growth:
 def standard_error(values: np.ndarray) -> np.ndarray:
     """Of the mean over the last axis."""
     return values.std(axis=-1) / np.sqrt(values.shape[-1])
+
+
+def _tuned(
+    groups: list[Group], problems: Sequence[Regression], last: Fit, limits: NoiseLimits, dtype: type
+) -> tuple[list[Group], list[Sums], float]:
+    """Spectra are tuned before the selection. After it, chance fits would inflate them."""
+    features, levels = feature_map(groups), last.target_levels
+    sums = [part for p in problems for part in by_target(p.sums(*features, dtype), levels)]
+    groups, noise = tune(revive(groups, sums, last.noise), sums, last.noise, limits, steps=2)
+    return groups, sums, noise
+
+
+def _is_precise(groups: list[Group], sums: list[Sums], noise: float) -> bool:
+    return all(float32_suffices(s.gram.diagonal() / noise, prior_variances(groups)) for s in sums)
 
 
 def _key(group: Group) -> tuple:
