@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -62,10 +63,11 @@ class NaturalGradient:
         for (q_mu, q_sqrt), (by_mean, by_root) in zip(pairs, gradients, strict=True):
             gamma = tf.cast(tf.convert_to_tensor(self.gamma, dtype_hint=q_mu.dtype), q_mu.dtype)
             # The transform of q_sqrt only moves entries, so it moves their gradients alike.
-            by_mean, by_root = tf.convert_to_tensor(by_mean), q_sqrt.transform.forward(by_root)
-            mean, root = _step(*map(tf.convert_to_tensor, (q_mu, q_sqrt)), by_mean, by_root, gamma)
+            fill: Any = q_sqrt.transform
+            mean, root, by_mean = map(tf.convert_to_tensor, (q_mu, q_sqrt, by_mean))
+            mean, root = _step(mean, root, by_mean, fill.forward(by_root), gamma)
             q_mu.unconstrained_variable.assign(mean)
-            q_sqrt.unconstrained_variable.assign(q_sqrt.transform.inverse(root))
+            q_sqrt.unconstrained_variable.assign(fill.inverse(root))
 
 
 def _step(

@@ -2,43 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
 
 from gpflow_vish.automatic import starts, steps
 from gpflow_vish.automatic.candidate import Candidate
-from gpflow_vish.automatic.distinct import DistinctRows
-from gpflow_vish.automatic.families import squared_error_losses
-from gpflow_vish.automatic.levels import swing
+from gpflow_vish.automatic.judge import Judge, Judged
 from gpflow_vish.automatic.metric import Metric
 from gpflow_vish.automatic.search.groups import Layout
-from gpflow_vish.automatic.search.growth import Growth, schedule, standard_error
+from gpflow_vish.automatic.search.growth import Growth, schedule
 from gpflow_vish.automatic.search.spectrum import Fit
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.progress import progress_bar
 
 
-class _Gain(NamedTuple):
-    """In nats for each held-out row."""
-
-    mean: float
-    error: float
-
-
-class _Judged(NamedTuple):
-    candidate: Candidate
-    losses: np.ndarray  # Of each held-out row [n].
-
-    def gain_over(self, other: "_Judged") -> _Gain:
-        """With no held-out rows, any change seems good and none is clear."""
-        gains = other.losses - self.losses
-        return _Gain(gains.mean(), float(standard_error(gains))) if len(gains) else _Gain(1.0, 1e9)
-
-
 @dataclass(frozen=True)
 class Chooser:
-    held_out: DistinctRows
+    judge: Judge
     layout: Layout
     metric: Metric
 
@@ -54,10 +32,11 @@ class Chooser:
         features alone, and grows while it may yet come near the first. If it does, the third adds a
         new remainder to it. If not, the first grows on.
         """
-        settings, plain = self.settings, self._judge(linear)
+        settings, plain = self.settings, self.judge(linear)
         sizes = schedule(num_features, 3 if linear.family.is_gaussian else 6)
         # Several targets' noise levels lag a round behind the features, and need one to catch up.
-        sizes += sizes[-1:] * (linear.family.is_gaussian and linear.rows.Y.shape[1] > 1)
+        lags = linear.family.is_gaussian and linear.rows.Y.shape[1] > 1
+        sizes += sizes[-1:] * (settings.extra_rounds + lags)
         if settings.num_neighbors == 0:
             plain = self._grown(self._growth(linear), plain, sizes)
             return _unless_worse(self._scaled(plain), plain).candidate
@@ -66,7 +45,7 @@ class Chooser:
             [size for size in sizes if size <= settings.few_features],
             self._growth(linear),
         )
-        best = self._grown(growth, self._judge(starts.with_remainder(linear, self.metric)), few)
+        best = self._grown(growth, self.judge(starts.with_remainder(linear, self.metric)), few)
         plain = self._grown(self._growth(linear), plain, sizes, rival=best)
         if best.gain_over(plain).mean > settings.near_enough:
             wants_more = len(best.candidate.harmonics.mean) > 0.8 * max(few, default=0)
@@ -74,9 +53,7 @@ class Chooser:
 
         scaled = self._scaled(plain)
         if settings.second_start and len(plain.candidate.groups) > 1:
-            led = self._judge(
-                starts.led_by_harmonics(scaled.candidate, best.candidate, self.metric)
-            )
+            led = self.judge(starts.led_by_harmonics(scaled.candidate, best.candidate, self.metric))
             best = led if led.gain_over(best).mean > 0 else best
         plain = _unless_worse(scaled, plain)
         gain = best.gain_over(plain)
@@ -87,28 +64,18 @@ class Chooser:
         # Labels that are already on the right side have flat sites, which understate every gain.
         return Growth(linear.rows.X, self.layout, 1.1 if linear.family.is_continuous else 0.4)
 
-    def _judge(self, candidate: Candidate) -> _Judged:
-        if self.held_out.num_rows == 0:
-            return _Judged(candidate, np.zeros(0))
-        rows, family = candidate.guided(self.held_out), candidate.family
-        if not family.is_gaussian:
-            return _Judged(candidate, family.losses(rows, *candidate.predict(rows.X)[:3]))
-        strays = rows.weights * swing(self.metric.factors, candidate.unguided_mean)
-        rows = rows._replace(scatter=rows.scatter + strays)
-        return _Judged(candidate, squared_error_losses(rows, candidate.mean(rows.X)))
-
-    def _scaled(self, plain: _Judged) -> _Judged:
-        return self._judge(starts.with_scale(plain.candidate, self.layout, self.settings))
+    def _scaled(self, plain: Judged) -> Judged:
+        return self.judge(starts.with_scale(plain.candidate, self.layout, self.settings))
 
     def _grown(
-        self, growth: Growth, start: _Judged, sizes: Sequence[int], rival: _Judged | None = None
-    ) -> _Judged:
+        self, growth: Growth, start: Judged, sizes: Sequence[int], rival: Judged | None = None
+    ) -> Judged:
         """Rounds with room for ever more features, while they are worth it."""
         settings, history, best = self.settings, [start], start
         has_remainder = start.candidate.remainder is not None
         with progress_bar("Choosing features", len(sizes), "rounds", settings.progress) as bar:
             for number, size in enumerate(sizes, 1):
-                latest = self._judge(self._round(growth, history[-1].candidate, size))
+                latest = self.judge(self._round(growth, history[-1].candidate, size))
                 history.append(latest)
                 bar.update()
                 # A line and a remainder is the simplest model, and the most cautious in gaps.
@@ -136,6 +103,6 @@ class Chooser:
         return self.metric.tuned(candidate, steps=2)
 
 
-def _unless_worse(preferred: _Judged, other: _Judged) -> _Judged:
+def _unless_worse(preferred: Judged, other: Judged) -> Judged:
     gain = preferred.gain_over(other)
     return preferred if gain.mean >= -gain.error else other

@@ -15,8 +15,8 @@ from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.transform.inputs import InputScaler
 
 _MAX_LEVELS, _WINDOW, _PROBES = 300, 5, 100
-_OFF_LEVEL = 0.005
-"""The share of predictions that the choice of a model expects between a column's levels."""
+_OFF_LEVEL = 1e-4
+"""The weight of errors between levels in the choice of a model. They decide without noise."""
 
 
 class Factor(NamedTuple):
@@ -29,7 +29,7 @@ class Factor(NamedTuple):
 
     def errors(self, mean: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Mean squares [P] of a level, and of a midpoint, less the polynomial through the rest."""
-        values = mean(np.vstack(self.probes)).reshape(*self.probes.shape[:2], -1)
+        values = mean(np.vstack(list(self.probes))).reshape(*self.probes.shape[:2], -1)
         places = np.arange(len(values) - 1)
         middle, others = len(places) // 2, np.delete(places, len(places) // 2)
         level = values[middle] - _polynomial(others - middle, values[others])

@@ -11,6 +11,7 @@ from gpflow_vish.automatic.choice import Chooser
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Labels
 from gpflow_vish.automatic.gaps import GapModel
+from gpflow_vish.automatic.judge import Judge
 from gpflow_vish.automatic.levels import Levels, find_factors
 from gpflow_vish.automatic.metric import Metric
 from gpflow_vish.automatic.outliers import warn_of_outliers
@@ -21,11 +22,12 @@ from gpflow_vish.automatic.preparation import (
     draw_rows,
     layout_of,
     name_bad_location,
+    points_between,
     stations_first,
 )
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.search.candidates import sphere_group
-from gpflow_vish.automatic.search.groups import Group, Layout, linear_group
+from gpflow_vish.automatic.search.groups import Group, linear_group
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.shape import ErrorShape
@@ -80,8 +82,14 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     num_held_out = settings.num_held_out(num_sampled)
     kept = stations_first(kept, num_held_out // 2, settings)
     with share_of_cores(settings.n_jobs):
-        transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
-        candidate = _choose(family, rows, num_held_out, num_rows, layout, metric)
+        transform, rows, chooser = _prepare(kept, num_held_out, family, settings)
+        candidate, metric = _choose(family, rows, num_rows, chooser), chooser.metric
+
+        candidate = steps.with_held_out(candidate, rows)
+        guided = transform._replace(inputs=transform.inputs._replace(guide=candidate.guide))
+        candidate, sums = _or_simulator(
+            *_condition(candidate, metric, source, guided), rows, metric
+        )
 
         # Only the harmonics need the inputs to level off. A line and a remainder extrapolate.
         inputs = transform.inputs._replace(guide=candidate.guide)
@@ -89,13 +97,10 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
             inputs = inputs._replace(margin=np.inf)
         transform = transform._replace(inputs=inputs)
 
-        candidate = steps.with_held_out(candidate, rows)
-        candidate, sums = _condition(candidate, metric, source, transform)
-        widths = Widths.fit(candidate, num_held_out, layout, settings)
+        widths = Widths.fit(candidate, num_held_out, chooser.layout, settings)
         if isinstance(family, Labels):
             candidate, sums = sharpened(candidate, sums, num_held_out)
-        has_gaps = family.is_continuous and settings.num_neighbors != 0 and settings.gap_rows
-        gaps = GapModel.fit(candidate, inputs.num_columns, settings.gap_rows) if has_gaps else None
+        gaps = chooser.judge.gaps and chooser.judge.gaps.beside(candidate)
         posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
         levels = [Levels.of(factor, quick.unguided_mean) for factor in metric.factors]
@@ -117,34 +122,32 @@ def choose_features(
     kept, _ = draw_rows(source.map(family.encode), family, settings, seed)
     num_held_out = settings.num_held_out(kept.num_rows)
     with share_of_cores(settings.n_jobs):
-        transform, rows, layout, metric = _prepare(kept, num_held_out, family, settings)
-        candidate = _choose(family, rows, num_held_out, source.num_rows or 0, layout, metric)
+        transform, rows, chooser = _prepare(kept, num_held_out, family, settings)
+        candidate = _choose(family, rows, source.num_rows or 0, chooser)
     return transform, candidate.groups
 
 
 def _prepare(
     kept: DistinctRows, num_held_out: int, family: Family, settings: Settings
-) -> tuple[Transform, DistinctRows, Layout, Metric]:
-    """The transform, the scaled rows, and what the searches need to know of their columns."""
+) -> tuple[Transform, DistinctRows, Chooser]:
+    """The transform, the scaled rows, and the search for a model of them."""
     settings.check_neighbors(kept.num_rows)
     sample = kept.rows(slice(settings.sample_size(kept.X.shape[1])))
     transform = choose_transform(sample, num_held_out, family, settings)
     rows, inputs = transform(kept), transform.inputs
     metric = Metric(settings, inputs, find_factors(inputs, sample))
-    return transform, rows, layout_of(inputs, rows.X), metric
+    few = rows.rows(slice(-settings.gap_rows, None))
+    has_gaps = family.is_continuous and settings.num_neighbors != 0 and settings.gap_rows
+    gaps = GapModel.fit(few, family, inputs.num_columns) if has_gaps else None
+    between = points_between(inputs, kept.X[-300:])
+    judge = Judge(rows.rows(slice(num_held_out)), metric.factors, gaps, between)
+    return transform, rows, Chooser(judge, layout_of(inputs, rows.X), metric)
 
 
-def _choose(
-    family: Family,
-    rows: DistinctRows,
-    num_held_out: int,
-    num_rows: int,
-    layout: Layout,
-    metric: Metric,
-) -> Candidate:
+def _choose(family: Family, rows: DistinctRows, num_rows: int, chooser: Chooser) -> Candidate:
     """The structure of the model, for a table of `num_rows` of which `rows` are at hand."""
+    metric, rows = chooser.metric, rows.rows(slice(chooser.judge.held_out.num_rows, None))
     settings, inputs = metric.settings, metric.inputs
-    held_out, rows = rows.rows(slice(num_held_out)), rows.rows(slice(num_held_out, None))
     if settings.num_neighbors == 0 and inputs.is_only_a_sphere and family.is_gaussian:
         # Whole degrees are orthogonal on the whole sphere, so there is nothing to choose among.
         count = settings.num_features or min(settings.globe_features, num_rows // 3)
@@ -156,7 +159,7 @@ def _choose(
     linear = starts.harmonics_alone(family, rows, [linear_group(inputs.num_columns, count)], metric)
     if not settings.harmonics:
         return starts.with_remainder(linear, metric)
-    return Chooser(held_out, layout, metric).choose(linear, count)
+    return chooser.choose(linear, count)
 
 
 def _condition(
@@ -180,6 +183,23 @@ def _condition(
     tuned = steps.with_spectra(candidate, sums, steps=1)
     sums = [part.weighted(candidate.nugget / tuned.nugget) for part in sums]
     return unbiased(tuned, sums, settings) if tuned.scale else (tuned, sums)
+
+
+def _or_simulator(
+    candidate: Candidate, sums: list[Sums], rows: DistinctRows, metric: Metric
+) -> tuple[Candidate, list[Sums]]:
+    """That model or, for a small table with next to no noise, a smooth GP if it is better."""
+    settings = metric.settings
+    is_free = (
+        settings.num_neighbors is None and settings.simulator_rows and not metric.inputs.trends.size
+    )
+    is_small = candidate.family.is_gaussian and rows.num_rows <= settings.exact_rows
+    if not (is_free and is_small and candidate.nugget < 1e-3):
+        return candidate, sums
+    smooth = starts.simulator(rows, metric)
+    own = smooth.sums(smooth.all_rows)
+    pairs = (candidate, sums), (smooth.conditioned(own), own)
+    return min(pairs, key=lambda pair: steps.left_out_loss(pair[0]))
 
 
 def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from gpflow_vish.automatic.transform import InputScaler, TargetScaler
 from gpflow_vish.automatic.transform.categories import NUM_FOLDS, with_effects
 from gpflow_vish.automatic.transform.columns import Columns
 from gpflow_vish.automatic.transform.inputs import location_width, unit_vectors
+from gpflow_vish.automatic.transform.jumps import find_jumps
 from gpflow_vish.checks import check_rows
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.parallel import in_blocks
@@ -101,13 +102,21 @@ def choose_transform(
     """The transform for a sample, whose first rows' targets play no part in the directions."""
     X, targets = sample.X, family.target_scaler(sample)
     columns = Columns.fit(X, sample.counts[:, 0], location_width(X, settings.inputs), settings)
-    inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
+    working = _working_rows(DistinctRows(*targets(Batch(*sample[:3])), *sample[3:]), family)
     if columns.categories and settings.effects:
-        rows = _working_rows(Transform(inputs, targets)(sample), family)
-        Y = rows.Y - _pilot_mean(rows, [*inputs.position(np.array(columns.places))])
-        categories = with_effects(columns.categories, X, Y, rows.weights[:, 0], _folds(X))
-        columns = columns._replace(categories=categories)
         inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
+        hidden = inputs.position(np.array(columns.places)).tolist()
+        Y = working.Y - _pilot_mean(working._replace(X=inputs(X)), hidden)
+        effects = with_effects(columns.categories, X, Y, working.weights[:, 0], _folds(X))
+        columns = columns._replace(categories=effects)
+    if settings.jumps and family.is_continuous:
+        # Harmonics have a degree for each value of a column with few.
+        some, Y, _ = working.rows(slice(num_held_out, num_held_out + 20_000))
+        is_measured = (columns.factors == 1) & ~np.isnan(columns.fills)
+        is_measured[list(columns.places)] = False
+        measured = [c for c in np.flatnonzero(is_measured).tolist() if len(set(some[:500, c])) > 30]
+        columns = columns._replace(jumps=find_jumps(some, Y[:, 0], measured))
+    inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
     rows = Transform(inputs, targets)(sample)
     inputs = inputs.bounded(rows.X, _MARGIN)
     if inputs.is_only_a_sphere:
@@ -117,7 +126,7 @@ def choose_transform(
         coded = [f for f in find_factors(inputs, sample) if f.is_whole and len(f.levels) > 5]
         inputs = inputs._replace(codes={factor.column: factor.levels for factor in coded})
     if settings.directions:
-        X, Y, weights = _working_rows(rows.rows(slice(num_held_out, num_held_out + 20_000)), family)
+        X, Y, weights = working._replace(X=rows.X).rows(slice(num_held_out, num_held_out + 20_000))
         Y = Y / (np.sqrt(np.mean(weights * Y**2)) + 1e-12)
         # Contrasts add no direction that their columns lack, and the order of places means nothing.
         is_used = np.arange(inputs.num_columns - inputs.num_contrasts) >= 0
@@ -127,6 +136,17 @@ def choose_transform(
         directions[np.flatnonzero(is_used)] = found
         inputs = inputs._replace(directions=directions)
     return Transform(inputs, targets)
+
+
+def points_between(inputs: InputScaler, X: np.ndarray) -> np.ndarray:
+    """Scaled points on the lines between pairs of rows. Codes and unit vectors stay the first's."""
+    assert inputs.columns is not None
+    moves = np.array([len(set(column)) > len(X) / 5 for column in X.T])
+    moves[[*inputs.columns.places, *range(inputs.location_width * (inputs.inputs == "sphere"))]] = (
+        False
+    )
+    steps = np.linspace(0, 1, len(X))[:, None] * np.nan_to_num(np.roll(X, 1, axis=0) - X)
+    return inputs(X + moves * steps)
 
 
 def _working_rows(rows: DistinctRows, family: Family) -> Batch:

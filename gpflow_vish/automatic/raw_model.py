@@ -120,10 +120,10 @@ class _Noise(gpflow.functions.Function):
         return self._fit.moments(X)[3]
 
 
-def _scatter(posterior: Posterior, X: tf.Tensor) -> tf.Tensor | None:
+def _scatter(posterior: Posterior, X: tf.Tensor) -> tf.Tensor:
     """That of the neighbours, which gradients take as constant."""
     if posterior.widths.prior_weight == np.inf:
-        return None
+        return tf.zeros(0)
     scatter = tf.numpy_function(
         lambda X: posterior.candidate.predict(X).scatter, [tf.stop_gradient(X)], tf.float64
     )

@@ -65,6 +65,7 @@ def _columns(result: Result, names: Sequence[str]) -> list[str]:
         return []
     found = {
         "Categories": [f"{names[c.column]} ({len(c.keys):,} levels)" for c in columns.categories],
+        "Jumps": [f"{names[c]} at {threshold:.4g}" for c, threshold in columns.jumps],
         "Cycles on offer": [
             f"{names[c]} ({_CYCLES.get(period, period) if c in columns.times else period})"
             for c, period in columns.cycles

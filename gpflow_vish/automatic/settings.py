@@ -18,7 +18,7 @@ MAX_NEIGHBORS = 256
 MAX_EXACT_ROWS = 5000
 """If all rows are neighbours, they share one factorisation."""
 
-MIN_NOISE = 2e-6
+MIN_NOISE = 1.1e-6
 """The least noise variance of a standardised target. GPflow's likelihood allows 1e-6."""
 
 
@@ -40,6 +40,7 @@ class Settings:
     held_out: int = 10_000  # At most; otherwise a seventh of the sample.
     variance_rows: int = 40_000  # Whose errors show how the variance changes.
     gap_rows: int = 300  # Of the exact GP that widens intervals far from the rows.
+    simulator_rows: int = 500  # That tune an exact GP, which a table with little noise may prefer.
     few_rows: int = 3000  # So few that every update makes all the choices again.
 
     # Neighbours. Prediction takes more than the search, as many as a fixed cost allows.
@@ -58,13 +59,15 @@ class Settings:
     round_cost: float = 4e10  # Rows times squared features: half a second of BLAS on two cores.
     globe_features: int = 2500  # Without neighbours. M x M algebra then sets the time.
     min_gain: float = 0.003  # In nats for each row: what more features or steps must be worth.
+    extra_rounds: int = 0  # At the full number of features, which only exchange some for better.
     max_separate_targets: int = 12  # One with a noise level of its own needs M x M matrices too.
     few_features: int = 100  # Chosen beside the remainder, before features alone have their turn.
-    near_enough: float = 0.2  # The most nats by which those may trail and still get a second start.
+    near_enough: float = 0.1  # The most nats by which those may trail and still get a second start.
 
     # Heuristics, each of which has a row in the ablation.
     warps: bool = True
     contrasts: bool = True
+    jumps: bool = True
     effects: bool = True
     codes: bool = True
     directions: bool = True

@@ -45,7 +45,10 @@ def local_columns(result: Result) -> list[int]:
     """The user's columns by which the remainder finds similar rows, the most telling first."""
     inputs, posterior = result.transform.inputs, result.posterior
     remainder = isinstance(posterior, Posterior) and posterior.candidate.remainder
-    rates, sources = remainder.rates[: inputs.num_columns] if remainder else [], inputs.sources
+    rates, sources = (
+        remainder.rates[: inputs.num_columns] if remainder else np.zeros(0),
+        inputs.sources,
+    )
     ranked = (c for own in np.argsort(rates)[::-1] if rates[own] > 0 for c in sources[own])
     return list(dict.fromkeys(ranked)) or list(range(inputs.input_width))
 

@@ -209,7 +209,7 @@ def _elapsed(values: Any, kind: str) -> Any:
 def _level_key(level: Any) -> float:
     """A number stands for itself, also where one file has it as text. The rest are hashed."""
     if isinstance(level, Real | Decimal | np.bool_) and not (
-        isinstance(level, Integral) and abs(level) > 1e15
+        isinstance(level, Integral) and abs(int(level)) > 1e15
     ):
         return float(level)
     text = str(level).strip()

@@ -57,7 +57,7 @@ def read_targets(estimator: Any, y: Any) -> Any:
         return y
     y = np.asarray(unmasked(y)) if not issparse(y) else y
     if y.dtype == object:  # pandas' NA is no float, and cannot even be compared.
-        y = np.where(np.frompyfunc(lambda v: str(v) == "<NA>", 1, 1)(y).astype(bool), None, y)
+        y = np.frompyfunc(lambda value: None if str(value) == "<NA>" else value, 1, 1)(y)
     return check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
 
 

@@ -1,7 +1,7 @@
 """GPflow's `Linear` and `Constant` kernels as zonal ones, each of which has a single degree."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import gpflow
 import numpy as np
@@ -34,9 +34,7 @@ class _SingleDegree(ZonalKernel):
 
     degree: ClassVar[int]
 
-    def __init__(
-        self, stock: gpflow.kernels.Kernel, columns: slice | np.ndarray, count: int
-    ) -> None:
+    def __init__(self, stock: gpflow.kernels.Kernel, columns: Any, count: int) -> None:
         gpflow.kernels.Kernel.__init__(self, active_dims=columns)
         self.variance, self.radial_power, self.max_degree = stock.variance, self.degree, self.degree
         self.projection = _LinearProjection(count, stock.variance if self.degree else None)

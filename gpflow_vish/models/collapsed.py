@@ -221,7 +221,7 @@ def _layout(terms: Sequence[ZonalKernel], width: int) -> list[tuple]:
 
 def _probe(transform: InputTransform | None) -> bytes | None:
     """Transforms that were chosen apart map these rows to different places."""
-    return transform and transform(np.eye(transform.input_width)).tobytes()
+    return None if transform is None else transform(np.eye(transform.input_width)).tobytes()
 
 
 def _values(variables: Sequence[tf.Variable]) -> list[Any]:

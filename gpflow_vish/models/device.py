@@ -69,7 +69,7 @@ def quick_gpu(dtype: type) -> str | None:
 
 @cache
 def _is_quicker(gpu: str, dtype: type) -> bool:
-    features = np.ones((2 * _PRODUCT_STEP, PRODUCT_BATCH), dtype)
+    features: np.ndarray = np.ones((2 * _PRODUCT_STEP, PRODUCT_BATCH), dtype)
     runs = (repeat(partial(gram, features, device), number=1, repeat=3) for device in (gpu, None))
     on_gpu, on_cpu = map(min, runs)
     return gpu not in _failed and on_gpu < on_cpu

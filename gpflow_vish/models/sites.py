@@ -24,7 +24,7 @@ class Observations:
     def of(cls, model: gpflow.models.SVGP) -> Self:
         likelihood = model.likelihood
         if type(likelihood) is gpflow.likelihoods.Softmax:  # Random draws would hide small gains.
-            likelihood = Softmax(likelihood.num_classes)
+            likelihood = Softmax(model.num_latent_gps)
         return cls(
             likelihood, model.mean_function, getattr(model.kernel, "W", None), model.q_mu.dtype
         )
@@ -33,7 +33,7 @@ class Observations:
     def parameters(self) -> list[gpflow.Parameter]:
         """Those that are trainable."""
         own = [*self.likelihood.trainable_parameters, *self.mean_function.trainable_parameters]
-        return own + [self.mixing] * (self.mixing is not None and self.mixing.trainable)
+        return [*own, self.mixing] if self.mixing is not None and self.mixing.trainable else own
 
     def expectation(self, batch: Batch, mean: np.ndarray, variance: np.ndarray) -> tf.Tensor:
         """The expected log likelihood of rows whose latent GPs have these moments [N, L]."""

@@ -85,7 +85,7 @@ FIT_KINDS = named(
     ),
     kind(Contrasts, "centre spread weights"),
     kind(Warps, "gap centre width is_bent mean spread reach"),
-    kind(Columns, "fills centre factors flags cycles times categories doubts"),
+    kind(Columns, "fills centre factors flags cycles times categories doubts jumps"),
     kind(Category, "column keys places effects variances"),
     kind(Schema, "kinds zones"),
     kind(ErrorShape, "errors knots by_mean"),

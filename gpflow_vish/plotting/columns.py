@@ -36,7 +36,8 @@ class Column:
         known = self.values[~np.isnan(self.values)]
         if limits is None and not known.size:
             raise ValueError(f"Column {self.name!r} of X has no values.")
-        return np.linspace(*((known.min(), known.max()) if limits is None else limits), size)
+        first, last = (known.min(), known.max()) if limits is None else limits
+        return np.linspace(first, last, size)
 
     def positions(self, values: np.ndarray) -> np.ndarray:
         """Where values stand on an axis. Levels are in order of their frequency."""

@@ -58,7 +58,8 @@ def choose_kernel(
     if not isinstance(likelihood, gpflow.likelihoods.Likelihood | None):
         raise TypeError(f"likelihood must be a GPflow likelihood, not {likelihood!r}.")
     settings, rng = Settings(num_features, 0, inputs, progress), np.random.default_rng(seed)
-    settings = replace(settings, local_scale=False, max_separate_targets=1)  # As in the model.
+    # A stock model has one noise level. Its budget binds, so better features are worth more rounds.
+    settings = replace(settings, local_scale=False, max_separate_targets=1, extra_rounds=5)
     rows, (family, unit) = as_rows(data), _family(likelihood)
     if family.is_gaussian and likelihood is not None:
         sample = rows.sample(settings.kept_size(sum(rows.widths())), rng)
@@ -76,7 +77,7 @@ def _family(likelihood: gpflow.likelihoods.Likelihood | None) -> tuple[Family, f
     if isinstance(likelihood, Logistic | stock.Bernoulli):
         return Labels(2), _PROBIT if getattr(likelihood, "invlink", None) is inv_probit else 1.0
     if isinstance(likelihood, Softmax | stock.Softmax | stock.MultiClass):
-        return Labels(likelihood.num_classes), 1.0
+        return Labels(likelihood.latent_dim or 2), 1.0
     if isinstance(likelihood, stock.Poisson):
         return Counts(), 1.0
     return StudentT() if isinstance(likelihood, stock.StudentT) else Gaussian(), 1.0

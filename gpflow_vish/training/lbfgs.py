@@ -17,6 +17,7 @@ def maximise(
     num_rows: float,
     max_steps: int,
     description: str | None = None,
+    prior_share: float = 1.0,
 ) -> None:
     """
     L-BFGS, eagerly: the work is in large products, so tracing would not pay for itself.
@@ -24,10 +25,13 @@ def maximise(
     Positive parameters move on a log scale. They often end up orders of magnitude from where they
     start, and GPflow's softplus makes that a long way.
 
+    :param objective: a log likelihood of `num_rows` rows, to which the priors are added.
+    :param prior_share: the share of all the rows that those are.
     :param description: of the progress bar, if there is to be one.
     """
     if not parameters:
         return
+    with_priors = [parameter for parameter in parameters if parameter.prior is not None]
     variables = [parameter.unconstrained_variable for parameter in parameters]
     sizes = [variable.shape.num_elements() for variable in variables]
     is_log = np.repeat([type(p.transform) is tfp.bijectors.Softplus for p in parameters], sizes)
@@ -44,7 +48,8 @@ def maximise(
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         factors = assign(point)
         with tf.GradientTape() as tape:
-            value = -objective() / max(num_rows, 1)
+            value = -(objective() + sum(p.log_prior_density() for p in with_priors) * prior_share)
+            value /= max(num_rows, 1)
         gradients = tape.gradient(value, variables, unconnected_gradients="zero")
         return float(value), factors * _flatten(gradients)
 
@@ -58,7 +63,7 @@ def maximise(
             jac=True,
             bounds=Bounds(*(start + np.where(is_log, 15, np.inf) * side for side in (-1, 1))),
             callback=lambda _: bar.update(),
-            options={"maxiter": max_steps, "maxfun": 2 * max_steps, "ftol": 1e-6},
+            options={"maxiter": max_steps, "maxfun": 2 * max_steps, "ftol": 1e-5},
         )
     assign(result.x)
 

@@ -107,8 +107,8 @@ def fit_natural(
 
 
 def check_svgp(model: SVGP) -> None:
-    features = unwrap(getattr(model, "inducing_variable", None))
-    if not all(isinstance(part, SphericalHarmonicFeatures) for part in features):
+    features = unwrap(model.inducing_variable) if isinstance(model, SVGP) else ()
+    if not features or not all(isinstance(part, SphericalHarmonicFeatures) for part in features):
         raise TypeError("This needs an SVGP with SphericalHarmonicFeatures.")
     check_num_features(features[0].num_inducing)
 

@@ -132,15 +132,13 @@ def _fit_full_scale(
 
     parameters = model.trainable_parameters
 
-    def objective(rows: np.ndarray) -> tf.Tensor:
-        return model.log_marginal_likelihood(rows) + model.log_prior_density() * len(rows) / N
-
     with undone_on_error(model.trainable_variables):
         try:
             for _ in range(2):
                 rows = rng.permutation(N)[:size]
                 description = "Learning the kernels" * progress
-                maximise(partial(objective, rows), parameters, len(rows), max_steps, description)
+                objective = partial(model.log_marginal_likelihood, rows)
+                maximise(objective, parameters, len(rows), max_steps, description, len(rows) / N)
                 model.update_neighbors()
         except BaseException:
             model.update_neighbors(rates)
@@ -187,7 +185,7 @@ def _train(
     model: CollapsedGPR, num_rows: float, max_steps: int, description: str, progress: bool
 ) -> None:
     parameters = model.trainable_parameters
-    maximise(model.log_posterior_density, parameters, num_rows, max_steps, description * progress)
+    maximise(model.elbo, parameters, num_rows, max_steps, description * progress)
 
 
 @contextmanager

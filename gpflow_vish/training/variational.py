@@ -94,7 +94,7 @@ def _fit_observations(model: SVGP, sample: Batch, point: Point, steps: int) -> N
         moments = _marginals(model, sample, point)
 
         def objective() -> tf.Tensor:
-            return observations.expectation(sample, *moments) + model.log_prior_density()
+            return observations.expectation(sample, *moments)
 
         maximise(objective, observations.parameters, sample.num_rows, 2 * steps)
 
@@ -130,14 +130,14 @@ def _fit_spectra(model: SVGP, sums: Sequence[Sums], steps: int) -> Point:
 
 
 def _site_bound(model: SVGP, sums: Sequence[Sums]) -> tf.Tensor:
-    total, unit = tf.cast(model.log_prior_density(), tf.float64), tf.ones(1, tf.float64)
+    total, unit = 0.0, tf.ones(1, tf.float64)
     for expansion, columns in latents(model):
         stddevs, variances = expansion.stddevs(), expansion.sphere_variances()
         for i in columns:
             # The squares of flat sites' targets are huge and constant, and would hide every gain.
             varying = sums[i]._replace(squares=0 * unit, log_weights=0.0, count=0.0)
             total += collapsed_bound(varying, stddevs, unit, variances)
-    return total
+    return tf.cast(total, model.q_mu.dtype)
 
 
 def _sums(model: SVGP, problems: Sequence[Batch]) -> list[Sums]:

@@ -26,7 +26,8 @@ class Columns(NamedTuple):
     2. a flag for each pattern of missing values that the training rows had;
     3. a cosine and a sine for each cycle;
     4. for each time, how far it is past each of a few knots;
-    5. the effects of each category's level.
+    5. the effects of each category's level;
+    6. a flag for each threshold at which the target jumps.
     """
 
     fills: np.ndarray  # [D]: NaN for a location, which may not be missing.
@@ -37,6 +38,7 @@ class Columns(NamedTuple):
     times: list[int]
     categories: list[Category]
     doubts: np.ndarray  # The latent variance [D] that a missing value adds.
+    jumps: Sequence[tuple[int, float]] = ()  # A column, and a threshold in it.
 
     @classmethod
     def fit(
@@ -81,7 +83,8 @@ class Columns(NamedTuple):
         extras = [_as_floats(columns_of(is_missing, self.flags), X)] if self.flags else []
         extras += [transpose(on_circle(filled[None, :, c], period)) for c, period in self.cycles]
         extras += [xp.maximum(own[:, column, None] - _KNOTS, 0) for column in self.times]
-        return side_by_side([own, *extras, *effects]) if extras or effects else own
+        extras += effects + [_as_floats(filled[:, c, None] > at, X) for c, at in self.jumps]
+        return side_by_side([own, *extras]) if extras else own
 
     def variance(self, X: Array) -> Array:
         """The latent variance [N, 1] that missing values, and rare or new levels, add."""
@@ -94,6 +97,7 @@ class Columns(NamedTuple):
         extras = [*self.flags, *np.repeat([column for column, _ in self.cycles], 2)]
         extras += [*np.repeat(self.times, len(_KNOTS))]
         extras += [c.column for c in self.categories for _ in range(c.effects.shape[-1])]
+        extras += [column for column, _ in self.jumps]
         return [*range(len(self.fills)), *map(int, extras)]
 
     @property
