@@ -22,20 +22,28 @@ def ours(task: Task, seed: int = 0) -> peers.Run:
     estimator = kind(inputs=task.inputs, random_state=seed, progress=False)
     _, seconds = timed(lambda: estimator.fit(X, y))
     if task.has_labels:
-        return task.scores(estimator.predict_proba(X_test)), seconds
-    mean, stddev = estimator.predict(X_test, return_std=True)
-    return task.scores(mean, stddev**2), seconds
+        chances, to_predict = timed(lambda: estimator.predict_proba(X_test))
+        return peers.Run(task.scores(chances), seconds, to_predict)
+    (mean, stddev), to_predict = timed(lambda: estimator.predict(X_test, return_std=True))
+    return peers.Run(task.scores(mean, stddev**2), seconds, to_predict)
 
 
 def compare(task: Task, gpboost_seconds: float) -> list[str]:
-    (scores, seconds), boosted = ours(task), peers.lightgbm(task)
-    cells = [task.name, f"{len(task.data.X):,}", _cell(scores, seconds), _coverage([scores])]
+    own, boosted = ours(task), peers.lightgbm(task)
+    cells = [
+        task.name,
+        f"{len(task.data.X):,}",
+        _cell(own),
+        _coverage([own.scores]),
+        _cell(boosted),
+    ]
+    cells.append(f"{own.fit / boosted.fit:.2g}, {own.prediction / boosted.prediction:.2g}")
     if not gpboost_seconds or task.data.y.max() > 1 and task.has_labels:  # It has no softmax.
-        return [*cells, _cell(*boosted), "not run", ""]
+        return [*cells, "not run", ""]
     vecchia = peers.gpboost(task, gpboost_seconds)
     if vecchia is None:
-        return [*cells, _cell(*boosted), f"over {gpboost_seconds:.0f} s", ""]
-    return [*cells, _cell(*boosted), _cell(*vecchia), f"{seconds / vecchia[1]:.2f}"]
+        return [*cells, f"over {gpboost_seconds:.0f} s", ""]
+    return [*cells, _cell(vecchia), f"{own.fit / vecchia.fit:.2f}"]
 
 
 def across_seeds(task: Task, seeds: Iterable[int]) -> list[str]:
@@ -46,7 +54,8 @@ def across_seeds(task: Task, seeds: Iterable[int]) -> list[str]:
     return [task.name, f"{errors.min():.4g} to {errors.max():.4g}", spread, nlpd, _coverage(runs)]
 
 
-def _cell(scores: Scores, seconds: float) -> str:
+def _cell(run: peers.Run) -> str:
+    scores, seconds, _ = run
     nlpd = "" if np.isnan(scores.nlpd) else f", {scores.nlpd:.3f}"
     return f"{scores.error:.4g}{nlpd} in {seconds:.1f} s"
 
@@ -69,9 +78,9 @@ def main() -> None:
         print_table(header, (across_seeds(task, range(options.seeds)) for task in tasks))
         return
     X = np.random.default_rng(0).normal(size=(2000, 3))
-    _, seconds = timed(lambda: VISHRegressor().fit(X, np.sin(3 * X[:, 0])))
-    print(f"A first fit, which loads or compiles the loops, takes {seconds:.1f} s.\n")
-    header = ["Table", "Rows", "Ours", "Coverage", "LightGBM", "GPBoost", "Our time / GPBoost's"]
+    VISHRegressor(progress=False).fit(X, np.sin(30 * X[:, 0]))  # Loads or compiles the loops.
+    header = ["Table", "Rows", "Ours", "Coverage", "LightGBM", "Fit, prediction / LightGBM's"]
+    header += ["GPBoost", "Fit / GPBoost's"]
     print_table(header, (compare(task, options.gpboost_seconds) for task in tasks))
 
 

@@ -4,14 +4,17 @@ import pickle
 import subprocess
 import sys
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.tasks import Scores, Task
 
-Run = tuple[Scores, float]
-"""Test scores, and the seconds of the fit."""
+
+class Run(NamedTuple):
+    scores: Scores
+    fit: float  # In seconds.
+    prediction: float = np.nan
 
 
 def boosted(X: Any, y: np.ndarray, **objective: Any) -> Any:
@@ -36,8 +39,10 @@ def lightgbm(task: Task) -> Run:
     start = perf_counter()
     model = boosted(X, y, **objective)
     seconds, mean = perf_counter() - start, model.predict(X_test)
+    to_predict = perf_counter() - start - seconds
     is_binary = task.has_labels and mean.ndim == 1
-    return task.scores(np.column_stack([1 - mean, mean]) if is_binary else mean), seconds
+    mean = np.column_stack([1 - mean, mean]) if is_binary else mean
+    return Run(task.scores(mean), seconds, to_predict)
 
 
 def gpboost(task: Task, seconds: float) -> Run | None:
@@ -51,10 +56,10 @@ def gpboost(task: Task, seconds: float) -> Run | None:
     except subprocess.TimeoutExpired:
         return None
     *scores, fit_seconds = map(float, done.stderr.splitlines()[-1].split())
-    return Scores(*scores), fit_seconds
+    return Run(Scores(*scores), fit_seconds)
 
 
-def _gpboost(task: Task) -> Run:
+def _gpboost(task: Task) -> tuple[Scores, float]:
     """20 neighbours, and a Matérn kernel: with a range for each column, or on unit vectors."""
     import gpboost
 

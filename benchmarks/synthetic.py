@@ -1,7 +1,7 @@
 """
 The regressor's coverage, bias and error on many synthetic problems, beside the better of two peers.
 
-    python -m benchmarks.synthetic [--first 10000] [--count 240]
+    python -m benchmarks.synthetic [--first 10000] [--count 240] [--all]
 """
 
 import argparse
@@ -93,12 +93,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=10_000, help="the first seed")
     parser.add_argument("--count", type=int, default=240)
+    parser.add_argument("--all", action="store_true", help="list the good problems too")
     options = parser.parse_args()
     with get_context("spawn").Pool() as pool:  # Nothing is timed.
         outcomes = list(pool.imap(run, range(options.first, options.first + options.count)))
     print_table(
         ["Seed", "Kind", "Rows × columns", "Coverage", "Bias", "MSE / the peer's"],
-        ([o.seed, ", ".join(o.kinds), "{} × {}".format(*o.shape), *o[3:]] for o in outcomes),
+        (
+            [o.seed, ", ".join(o.kinds), "{} × {}".format(*o.shape), *o[3:]]
+            for o in outcomes
+            if options.all or not o.is_good
+        ),
     )
     print()
     groups = {

@@ -16,6 +16,9 @@ from gpflow_vish.automatic.search.growth import standard_error
 _TIE = 0.03
 """In nats: a model that goes astray in gaps must be this much better on the held-out rows."""
 
+_OFF_LEVEL = 1e-4
+"""The weight of errors between levels. Without noise, they are all that tells models apart."""
+
 
 class Gain(NamedTuple):
     """In nats for each held-out row."""
@@ -48,12 +51,12 @@ class Judge:
             return Judged(candidate, np.zeros(0))
         rows, family = candidate.guided(self.held_out), candidate.family
         if family.is_gaussian:  # Its loss needs only the mean, which is far quicker.
-            strays = rows.weights * swing(self.factors, candidate.unguided_mean)
+            strays = _OFF_LEVEL * rows.weights * swing(self.factors, candidate.unguided_mean)
             rows = rows._replace(scatter=rows.scatter + strays)
             losses = squared_error_losses(rows, candidate.mean(rows.X))
         else:
             losses = family.losses(rows, *candidate.predict(rows.X)[:3])
         if self.gaps:
-            mean = candidate.unguided_mean(self.between)
-            losses += _TIE * self.gaps.contradiction(self.between, mean)
+            in_gaps = candidate.unguided_mean(self.between)
+            losses += _TIE * self.gaps.contradiction(self.between, in_gaps)
         return Judged(candidate, losses)

@@ -15,8 +15,6 @@ from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.transform.inputs import InputScaler
 
 _MAX_LEVELS, _WINDOW, _PROBES = 300, 5, 100
-_OFF_LEVEL = 1e-4
-"""The weight of errors between levels in the choice of a model. They decide without noise."""
 
 
 class Factor(NamedTuple):
@@ -91,7 +89,7 @@ def find_factors(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
 def swing(factors: Sequence[Factor], mean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """The squared error [P] that a model adds by straying between continuous columns' levels."""
     strays = (factor.errors(mean)[1] for factor in factors if not factor.is_whole)
-    return _OFF_LEVEL * sum(strays, np.zeros(1))
+    return sum(strays, np.zeros(1))
 
 
 def _polynomial(places: np.ndarray, values: np.ndarray) -> np.ndarray:

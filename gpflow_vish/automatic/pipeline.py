@@ -27,7 +27,7 @@ from gpflow_vish.automatic.preparation import (
 )
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.search.candidates import sphere_group
-from gpflow_vish.automatic.search.groups import Group, linear_group
+from gpflow_vish.automatic.search.groups import linear_group
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.shape import ErrorShape
@@ -117,14 +117,14 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
 
 def choose_features(
     source: Rows, family: Family, settings: Settings, seed: int
-) -> tuple[Transform, list[Group]]:
+) -> tuple[Transform, Candidate]:
     """Only the choices of a fit that has no remainder: the transform, harmonics and spectra."""
     kept, _ = draw_rows(source.map(family.encode), family, settings, seed)
     num_held_out = settings.num_held_out(kept.num_rows)
     with share_of_cores(settings.n_jobs):
         transform, rows, chooser = _prepare(kept, num_held_out, family, settings)
         candidate = _choose(family, rows, source.num_rows or 0, chooser)
-    return transform, candidate.groups
+    return transform, candidate
 
 
 def _prepare(

@@ -55,7 +55,7 @@ def _marginals(
     basis = tf.cast(basis, q_mu.dtype)
     stddevs = tf.cast(expansion.stddevs(), q_mu.dtype)[:, None]  # [M, 1]
     mean = tf.matmul(stddevs * q_mu, basis, transpose_a=True)  # [L, N]
-    variance = tf.zeros_like(mean)
+    variance = tf.zeros_like(mean) + expansion.nugget
     sphere_variances = expansion.sphere_variances()
     if sphere_variances is not None:
         prior = tf.cast(sphere_variances[None] @ tf.square(amplitudes), q_mu.dtype)
@@ -79,7 +79,7 @@ def _joint(
     Kfu = tf.einsum("m...n->...nm", expansion(X))
     mean = Kfu @ q_mu
     zeros = tf.linalg.matrix_transpose(tf.zeros_like(mean))  # [batch..., L, N]
-    covariance = tf.linalg.diag(zeros)
+    covariance = tf.linalg.diag(zeros + expansion.nugget)
     if expansion.sphere_variances() is not None:
         left_out = expansion.kernel(X) - tf.matmul(Kfu, Kfu, transpose_b=True)
         covariance += left_out[..., None, :, :]

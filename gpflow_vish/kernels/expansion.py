@@ -10,6 +10,7 @@ import tensorflow as tf
 from gpflow.base import TensorType
 
 from gpflow_vish.arrays import as_float64, flatten_rows
+from gpflow_vish.checks import check_positive
 from gpflow_vish.feature_map import FeatureMap, InputTransform, Term
 from gpflow_vish.harmonics.indices import check_count, check_indices
 from gpflow_vish.kernels.finite import FINITE_TERMS
@@ -106,6 +107,11 @@ class Expansion:
         """The kernel's float type."""
         return self.terms[0].variance.dtype
 
+    @property
+    def nugget(self) -> float:
+        """The variance that each row has on its own."""
+        return self.kernel.nugget if isinstance(self.kernel, Pruned) else 0.0
+
     def feature_map(self, width: int | None) -> FeatureMap:
         """The map to r^p phi(z), for an X that is `width` columns wide."""
         transform = self.kernel.transform if isinstance(self.kernel, Pruned) else None
@@ -163,6 +169,8 @@ class Pruned(gpflow.kernels.Kernel):
     :param indices: the harmonics [M_t, d_t] to keep, for each term.
     :param transform: a fixed map from the columns of X to those that `kernel` reads, as
         `vish.training.choose_kernel` chooses it.
+    :param nugget: the fixed variance of an independent value at each row, as in GPflow's `White`.
+        It lets counts vary more than a Poisson's. Function samples leave it out.
     """
 
     def __init__(
@@ -170,9 +178,11 @@ class Pruned(gpflow.kernels.Kernel):
         kernel: gpflow.kernels.Kernel,
         indices: Sequence[np.ndarray],
         transform: InputTransform | None = None,
+        nugget: float = 0.0,
     ) -> None:
         super().__init__()
-        self.kernel = kernel
+        check_positive("nugget", nugget or 1)
+        self.kernel, self.nugget = kernel, float(nugget)
         self.harmonics = HarmonicSet(indices, zonal_terms(kernel))
         self._holder = SimpleNamespace(transform=transform)  # TensorFlow would wrap its parts.
 
@@ -185,11 +195,12 @@ class Pruned(gpflow.kernels.Kernel):
         expansion = Expansion(self, self.harmonics)
         features = expansion(X)
         if X2 is None:
-            return tf.einsum("m...i,m...j->...ij", features, features)
+            covariance = tf.einsum("m...i,m...j->...ij", features, features)
+            return tf.linalg.set_diag(covariance, tf.linalg.diag_part(covariance) + self.nugget)
         return tf.tensordot(features, expansion(X2), [[0], [0]])
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
-        return tf.reduce_sum(Expansion(self, self.harmonics)(X) ** 2, axis=0)
+        return tf.reduce_sum(Expansion(self, self.harmonics)(X) ** 2, axis=0) + self.nugget
 
 
 _INSTEAD = {

@@ -19,7 +19,12 @@ from gpflow_vish.inference import HarmonicPosterior, SphericalHarmonicFeatures
 from gpflow_vish.kernels.expansion import Expansion, zonal_terms
 from gpflow_vish.kernels.zonal import ZonalKernel
 from gpflow_vish.models.bound import collapsed_bound, optimal_q
-from gpflow_vish.models.noise import HarmonicNoise, NoiseProfile, gaussian_likelihood
+from gpflow_vish.models.noise import (
+    HarmonicNoise,
+    NoiseProfile,
+    check_no_nugget,
+    gaussian_likelihood,
+)
 from gpflow_vish.models.posterior import CollapsedPosterior
 from gpflow_vish.models.prediction import Predictor
 from gpflow_vish.models.reader import Mean, Reader
@@ -57,6 +62,7 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         if not isinstance(inducing_variable, SphericalHarmonicFeatures):
             raise TypeError("CollapsedGPR needs SphericalHarmonicFeatures. For points, use SGPR.")
         check_num_features(inducing_variable.num_inducing)
+        check_no_nugget(kernel)
         rows = as_rows(data)
         self.input_dim, P = rows.widths()
         super().__init__(

@@ -18,7 +18,7 @@ from gpflow_vish.inference.batches import map_batches
 from gpflow_vish.inference.samples import by_sample
 from gpflow_vish.kernels.expansion import Expansion
 from gpflow_vish.models.bound import collapsed_bound, optimal_q
-from gpflow_vish.models.noise import HarmonicNoise, gaussian_likelihood
+from gpflow_vish.models.noise import HarmonicNoise, check_no_nugget, gaussian_likelihood
 from gpflow_vish.models.sums import Sums, check_num_features
 from gpflow_vish.models.tensor_kriging import TensorKriging, gather
 
@@ -72,6 +72,7 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
             raise ValueError(f"known_noise must be variances of shape [N, 1] or {list(Y.shape)}.")
         if not weights.any():
             raise ValueError("The data has no rows with a positive weight.")
+        check_no_nugget(kernel)
         noise = gaussian_likelihood(noise_variance, Y.shape[1])
         super().__init__(kernel, likelihood or noise, mean_function, num_latent_gps=Y.shape[1])
         self.remainder = remainder

@@ -57,6 +57,11 @@ class HarmonicNoise(gpflow.functions.Function):
         return NoiseProfile(Predictor.of(expansion, width, self.coefficients), self.limits.numpy())
 
 
+def check_no_nugget(kernel: gpflow.kernels.Kernel) -> None:
+    if getattr(kernel, "nugget", 0):
+        raise ValueError("With Gaussian noise, a kernel's nugget belongs in the likelihood.")
+
+
 def gaussian_likelihood(
     variance: TensorData | HarmonicNoise, num_targets: int
 ) -> gpflow.likelihoods.Gaussian:

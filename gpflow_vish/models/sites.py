@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from gpflow_vish.data import Batch
+from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.likelihoods import Softmax
 
 
@@ -18,6 +19,7 @@ class Observations:
     likelihood: gpflow.likelihoods.Likelihood
     mean_function: gpflow.functions.MeanFunction
     mixing: gpflow.Parameter | None  # [P, L]
+    nuggets: np.ndarray  # The variance [L] that each row has on its own in each latent GP.
     dtype: tf.DType
 
     @classmethod
@@ -25,9 +27,9 @@ class Observations:
         likelihood = model.likelihood
         if type(likelihood) is gpflow.likelihoods.Softmax:  # Random draws would hide small gains.
             likelihood = Softmax(model.num_latent_gps)
-        return cls(
-            likelihood, model.mean_function, getattr(model.kernel, "W", None), model.q_mu.dtype
-        )
+        nuggets = np.array([getattr(k, "nugget", 0.0) for k in latent_kernels(model.kernel)])
+        mixing = getattr(model.kernel, "W", None)
+        return cls(likelihood, model.mean_function, mixing, nuggets, model.q_mu.dtype)
 
     @property
     def parameters(self) -> list[gpflow.Parameter]:
@@ -37,6 +39,7 @@ class Observations:
 
     def expectation(self, batch: Batch, mean: np.ndarray, variance: np.ndarray) -> tf.Tensor:
         """The expected log likelihood of rows whose latent GPs have these moments [N, L]."""
+        variance = variance + self.nuggets
         X, Y, weights, mean, variance = (tf.cast(a, self.dtype) for a in (*batch, mean, variance))
         if self.mixing is not None:
             mean, variance = (

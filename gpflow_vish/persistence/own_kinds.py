@@ -86,7 +86,11 @@ OWN_KINDS = named(
     kind(HarmonicNoise, "kernel coefficients limits", "coefficients limits level"),
     kind(Projection, "input_dim inputs centre period", "weights bias"),
     kind(kernels.GroupSum, "kernels", "active_dims"),
-    kind(kernels.Pruned, "kernel transform", derived={"indices": attrgetter("harmonics.indices")}),
+    kind(
+        kernels.Pruned,
+        "kernel transform nugget",
+        derived={"indices": attrgetter("harmonics.indices")},
+    ),
     _zonal(kernels.ArcCosine, "order"),
     _zonal(kernels.ChordalMatern32, parameters="lengthscales"),
     _zonal(kernels.DeepArcCosine, "depth"),

@@ -36,7 +36,8 @@ def choose_kernel(
     This does for `SphericalHarmonicFeatures` what k-means does for inducing points, with the
     estimators' search. The kernel takes raw inputs, and its variances suit the raw targets under a
     zero mean function. Its spectra are trainable. `gpflow.set_trainable(kernel, True)` adds the
-    weights of its columns, which costs more in each step.
+    weights of its columns, which costs more in each step. For counts that vary more than a
+    Poisson's, it has a fixed `nugget`.
 
     :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows. At most 230,000 are used.
     :param num_features: the most features to use. It takes fewer if more do not help.
@@ -64,9 +65,10 @@ def choose_kernel(
     if family.is_gaussian and likelihood is not None:
         sample = rows.sample(settings.kept_size(sum(rows.widths())), rng)
         rows = ArrayRows(*guess_latents(likelihood, sample))
-    transform, groups = pipeline.choose_features(rows, family, settings, int(rng.integers(2**31)))
+    transform, chosen = pipeline.choose_features(rows, family, settings, int(rng.integers(2**31)))
     offset, spread = (unit**2 * np.mean(values**2) for values in transform.targets[:2])
-    kernel = as_kernel(_rescaled(groups, offset, spread), transform.inputs)
+    nugget = chosen.nugget if isinstance(family, Counts) else 0.0
+    kernel = as_kernel(_rescaled(chosen.groups, offset, spread), transform.inputs, nugget)
     gpflow.set_trainable([term.projection for term in kernel.kernel.kernels], False)
     return kernel
 

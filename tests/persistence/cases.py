@@ -64,19 +64,30 @@ def exact():
     return shaken(gpflow.models.GPR(table(20), prior, likelihood=likelihood))
 
 
+def chosen():
+    X, Y = table()
+    likelihood = gpflow.likelihoods.Poisson()
+    return svgp(vish.training.choose_kernel((X, np.round(np.exp(Y))), 12, likelihood), likelihood)
+
+
 MODELS = {
     "collapsed_sum": collapsed_sum,
     "collapsed_targets": collapsed_targets,
     "svgp_bernoulli": lambda: svgp(likelihood=gpflow.likelihoods.Bernoulli(), q_diag=True),
     "svgp_coregionalised": coregionalised,
     "gpr": exact,
+    "svgp_chosen": chosen,
+    "svgp_inputs": lambda: svgp(
+        vish.kernels.Matern32(2, 2, inputs="periodic", period=3.0, centre=0.5)
+        + gpflow.kernels.Linear()
+    ),
 }
 
 if __name__ == "__main__":
     folder = FIXTURES / f"format_{FORMAT_VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     for name, build in MODELS.items():
-        if not (folder / f"{name}.vish").exists():
+        if not any(FIXTURES.glob(f"*/{name}.vish")):
             model = build()
             vish.save(model, folder / f"{name}.vish")
             np.savetxt(folder / f"{name}.txt", np.hstack(model.predict_y(X_NEW)))

@@ -38,6 +38,10 @@ ESTIMATORS = {
     ),
     "harmonics_alone": lambda: VISHRegressor(20, num_neighbors=0).fit(X, Y),
     "counts": lambda: VISHRegressor(12, likelihood="poisson").fit(X, np.round(np.exp(Y))),
+    "columns": lambda: VISHRegressor(20, categorical_features=["code"], periods={"lon": 12.5}).fit(
+        X[:300].assign(größe=X["größe"].where(X["lat"] > 42)),
+        (np.exp(Y) + 9 * (X["lat"] > 44))[:300],
+    ),
     "binary": lambda: VISHClassifier(12).fit(X, Y > 0.5),
     "classes": lambda: VISHClassifier(12).fit(
         X, np.array(["NA", "1", "é"])[np.digitize(Y, [0, 1])]

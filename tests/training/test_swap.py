@@ -146,3 +146,14 @@ def test_refused_data_leaves_the_model_as_it_was():
         fit(model)
     for name, value in gpflow.utilities.read_values(model).items():
         assert_array_equal(value, before[name])
+
+
+def test_counts_that_vary_more_than_a_poissons_are_covered():
+    counts = 1.0 * rng.poisson(200 * np.exp(F / 2 + 0.3 * rng.normal(size=F.shape)))
+    data = X[TRAIN], counts[TRAIN]
+    model = fit(svgp(choose_kernel(data, 30, likelihoods.Poisson()), likelihoods.Poisson()), data)
+    mean, variance = model.predict_y(X[TEST])
+    assert 0.91 < np.mean(abs(counts[TEST] - mean) < 1.96 * variance**0.5) < 0.99
+    assert np.mean(mean) == pytest.approx(counts[TEST].mean(), rel=0.05)
+    joint = model.predict_f(X[:4], full_cov=True)[1][0]
+    assert_allclose(np.diag(joint), model.predict_f(X[:4])[1][:, 0])

@@ -92,7 +92,9 @@ def feature_map(groups: Sequence[Group]) -> tuple[FeatureMap, np.ndarray]:
     return FeatureMap(terms), np.concatenate(scales)
 
 
-def as_kernel(groups: Sequence[Group], transform: InputTransform | None = None) -> Pruned:
+def as_kernel(
+    groups: Sequence[Group], transform: InputTransform | None = None, nugget: float = 0.0
+) -> Pruned:
     """The kernel whose features and eigenvalues are those of the groups."""
     terms = []
     for group in groups:
@@ -106,4 +108,4 @@ def as_kernel(groups: Sequence[Group], transform: InputTransform | None = None) 
             active_dims=list(group.columns),
         )
         terms.append(term)
-    return Pruned(GroupSum(terms), [group.indices for group in groups], transform)
+    return Pruned(GroupSum(terms), [group.indices for group in groups], transform, nugget)

@@ -31,7 +31,7 @@ def find_jumps(X: np.ndarray, y: np.ndarray, columns: list[int]) -> list[tuple[i
                 gain, place = _best_split(X[rows, column], y[rows])
                 if gain > 0:
                     threshold = X[rows[place - 1 : place + 1], column].mean()
-                    found.append((_sharpness(y[rows], place), column, threshold))
+                    found.append((_sharpness(X, y, rows, place, column), column, threshold))
                     splits.append((gain * all(c != column for c, _ in limits), column, threshold))
             gain, column, threshold = max(splits, default=(0, 0, 0))
             sides = (X[:, column] > threshold, X[:, column] <= threshold) if gain else ()
@@ -55,19 +55,16 @@ def _best_split(x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
     return gains.max(), int(gains.argmax()) + _MIN_WINDOW + 1
 
 
-def _sharpness(y: np.ndarray, place: int) -> float:
+def _sharpness(X: np.ndarray, y: np.ndarray, rows: np.ndarray, place: int, column: int) -> float:
     """The step there in standard errors, if it outweighs the scatter and is as large close up."""
-    window = min(max(len(y) // 20, 4 * _MIN_WINDOW), place, len(y) - place)
-    before, after = y[place - window : place][::-1], y[place : place + window]
-    sizes = window // 9 + 1, window // 3, window
-    close, near, far = (np.mean(after[:size] - before[:size]) for size in sizes)
-    scatter = np.sqrt(before.var() + after.var() + 1e-300)
+    window = min(max(len(rows) // 20, 4 * _MIN_WINDOW), place, len(rows) - place)
+    before, after = rows[place - window : place][::-1], rows[place : place + window]
+    steps, scatter = y[after] - y[before], np.sqrt(y[before].var() + y[after].var() + 1e-300)
+    close, near, far = (steps[:size].mean() for size in (window // 9 + 1, window // 3, window))
     is_sharp = abs(near - far) < 0.2 * abs(far) and close * far > 0.7 * far**2
-    # Rows of one cluster lie side by side and are alike, so they say less than their number.
-    unlikeness = (np.diff(before).var() + np.diff(after).var() + 1e-300) / (2 * scatter**2)
+    # Two clusters side by side differ in the other columns too, which may be the cause.
+    others = np.delete(X[after] - X[before], column, axis=1)
+    is_balanced = not np.any(others.mean(axis=0) ** 2 * window > 10 * others.var(axis=0))
     return (
-        (is_sharp and abs(far) > 1.5 * scatter and unlikeness > 0.7)
-        * abs(far)
-        / scatter
-        * window**0.5
+        (is_sharp and is_balanced and abs(far) > 1.5 * scatter) * abs(far) / scatter * window**0.5
     )
