@@ -4,7 +4,7 @@ project = "gpflow_vish"
 author = copyright = "The gpflow_vish contributors"
 
 extensions = ["myst_nb", "sphinx.ext.autodoc"]
-exclude_patterns = ["**/.ipynb_checkpoints"]
+exclude_patterns = ["**/.ipynb_checkpoints", "benchmarks/tables"]  # Pages include those.
 html_theme = "furo"
 html_title = project
 
@@ -14,6 +14,5 @@ nb_execution_mode = "off"  # The notebooks store their outputs, and the tests ru
 default_role = "literal"  # Docstrings put code in single backticks.
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_inherit_docstrings = False
-autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # GPflow's aliases expand to unions that fill several lines.
 autoclass_content = "both"

@@ -19,7 +19,13 @@ def _rule(num_classes: int) -> np.ndarray:
 
 
 def class_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
-    """The probabilities [N, classes] under `Logistic` for one latent function, else `Softmax`."""
+    """
+    The probabilities of the classes: under `Logistic` if L is 1, and else under `Softmax`.
+
+    :param mean: the latent means [N, L].
+    :param stddev: their standard deviations [N, L].
+    :return: [N, classes].
+    """
     if mean.shape[1] == 1:
         points, weights = _HERMITE
         rarer = expit(stddev * points - abs(mean)) @ weights[:, None] / weights.sum()
@@ -32,7 +38,11 @@ def class_probabilities(mean: np.ndarray, stddev: np.ndarray) -> np.ndarray:
 
 
 class Logistic(gpflow.likelihoods.ScalarLikelihood):
-    """Labels 0 and 1. Unlike GPflow's `Bernoulli`, it has no floor under a rare class's odds."""
+    """
+    Labels 0 and 1. Unlike GPflow's `Bernoulli`, it has no floor under a rare class's odds.
+
+    :param kwargs: the arguments of GPflow's `ScalarLikelihood`, such as `quadrature`.
+    """
 
     def _scalar_log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
         return -tf.math.softplus((1 - 2 * tf.cast(Y, F.dtype)) * F)
@@ -50,6 +60,8 @@ class Softmax(gpflow.likelihoods.Likelihood):
 
     The rule's points are the rows of a Hadamard matrix and their negatives. It is exact for
     polynomials of degree 3, and has 16 points for up to eight classes.
+
+    :param num_classes: the number of classes, each of which has a latent function.
     """
 
     def __init__(self, num_classes: int) -> None:

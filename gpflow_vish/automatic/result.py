@@ -66,7 +66,11 @@ class Result:
 
 @dataclass
 class Fitted:
-    """What `fit_regression`, `fit_classification` and `fit_counts` return."""
+    """
+    What `fit_regression`, `fit_classification` and `fit_counts` return.
+
+    :param result: the state of the fit. Only those functions make one.
+    """
 
     result: Result
 
@@ -102,11 +106,25 @@ class Fitted:
         return self.result.marginals
 
     def covariance(self, X: np.ndarray, with_noise: bool) -> np.ndarray:
-        """The covariance [N, N, L] of the latent function."""
+        """
+        The covariance of the latent functions.
+
+        :param X: inputs [N, D], in the user's units.
+        :param with_noise: whether to add the noise.
+        :return: [N, N, L].
+        """
         return self.marginals.covariance(X, with_noise)
 
     def draw(
         self, X: np.ndarray, count: int, with_noise: bool, rng: np.random.Generator
     ) -> np.ndarray:
-        """Joint draws [N, L, count] of the latent function."""
+        """
+        Joint draws of the latent functions.
+
+        :param X: inputs [N, D], in the user's units.
+        :param count: the number of draws.
+        :param with_noise: whether to add the noise.
+        :param rng: the source of randomness.
+        :return: [N, L, count].
+        """
         return self.marginals.draw(X, count, with_noise, rng)

@@ -9,7 +9,13 @@ from gpflow_vish.checks import check_finite
 
 
 class Batch(NamedTuple):
-    """Float64 inputs [N, D], targets [N, P] and row weights [N, 1]."""
+    """
+    Some rows of a table, in float64.
+
+    :param X: inputs [N, D].
+    :param Y: targets [N, P].
+    :param weights: the weight of each row [N, 1].
+    """
 
     X: np.ndarray
     Y: np.ndarray
@@ -20,9 +26,21 @@ class Batch(NamedTuple):
         return len(self.X)
 
     def rows(self, selection: slice | np.ndarray) -> "Batch":
+        """
+        Select some of the rows.
+
+        :param selection: a slice, positions or a mask.
+        :return: a new batch.
+        """
         return Batch(*(array[selection] for array in self))
 
     def blocks(self, size: int) -> Iterator["Batch"]:
+        """
+        Split the batch without copying it.
+
+        :param size: the most rows in a block.
+        :return: the blocks, in order.
+        """
         return (self.rows(slice(start, start + size)) for start in range(0, self.num_rows, size))
 
 

@@ -19,7 +19,7 @@ Summand = Callable[[Batch], Sequence[Any]]
 
 
 class Rows(ABC):
-    """A table of inputs, targets and weights, which can be summed over and sampled from."""
+    """A data source: a table of inputs, targets and weights that can be summed and sampled."""
 
     _transforms: tuple[Callable[[Batch], Batch], ...] = ()
 
@@ -30,7 +30,14 @@ class Rows(ABC):
 
     @abstractmethod
     def sum(self, summand: Summand, batch_size: int, progress: bool = False) -> list[Any]:
-        """The sum of each of `summand`'s results over all batches, always added in one order."""
+        """
+        Add up a function over all batches, always in the same order.
+
+        :param summand: a function from a `Batch` to a sequence of arrays.
+        :param batch_size: the most rows in a batch.
+        :param progress: whether a pass that takes more than two seconds shows a progress bar.
+        :return: the total of each of those arrays.
+        """
 
     @abstractmethod
     def _first_row(self) -> Batch:
@@ -41,7 +48,12 @@ class Rows(ABC):
         """`sample`, before the transforms."""
 
     def map(self, transform: Callable[[Batch], Batch]) -> Self:
-        """This table with `transform` applied to each batch as it is read."""
+        """
+        This table, with each batch changed as it is read.
+
+        :param transform: a function from a `Batch` to another.
+        :return: a new source. Nothing is read yet.
+        """
         mapped = copy(self)
         mapped._transforms = (*self._transforms, transform)
         return mapped
@@ -52,7 +64,13 @@ class Rows(ABC):
         return X.shape[1], Y.shape[1]
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
-        """`size` rows, or all if there are fewer, drawn without replacement in random order."""
+        """
+        Draw rows without replacement.
+
+        :param size: the number of rows. If there are fewer, all are taken.
+        :param rng: the source of randomness.
+        :return: the rows, in random order.
+        """
         return transformed(self._transforms, self._sample(size, rng))
 
     def __deepcopy__(self, memo: dict) -> Self:
@@ -132,7 +150,14 @@ def checked_batches(
 
 
 class ArrayRows(LocalRows):
-    """Arrays in memory or mapped from disk. They are neither copied nor converted as a whole."""
+    """
+    Arrays in memory or mapped from disk. They are neither copied nor converted as a whole.
+
+    :param X: inputs [N, D].
+    :param Y: targets [N] or [N, P].
+    :param weights: non-negative weights [N]. By default, all are 1.
+    :param allow_missing: whether X may hold NaN.
+    """
 
     def __init__(self, X: Any, Y: Any, weights: Any = None, *, allow_missing: bool = False) -> None:
         check_shapes(X, Y, weights)
@@ -155,7 +180,12 @@ class ArrayRows(LocalRows):
         return self.take(choose_rows(self.num_rows, size, rng))
 
     def take(self, rows: np.ndarray) -> Batch:
-        """The given rows, before the transforms."""
+        """
+        Read some rows.
+
+        :param rows: their positions.
+        :return: those rows, before any transform from `map`.
+        """
         try:
             return as_batch(
                 *(gather(array, rows) for array in self._arrays), allow_missing=self._allow_missing

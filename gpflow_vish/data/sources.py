@@ -15,7 +15,12 @@ from gpflow_vish.parallel import concatenate_results
 
 
 def is_dask(value: Any) -> bool:
-    """Whether `value` is a Dask collection. Asking does not import Dask."""
+    """
+    Whether a value is a Dask collection. Asking does not import Dask.
+
+    :param value: anything.
+    :return: True for a Dask array, series or data frame.
+    """
     return hasattr(value, "__dask_graph__")
 
 
@@ -55,6 +60,7 @@ def map_rows(function: Callable[[np.ndarray], Any], X: Any) -> Any:
         Dask it must be picklable, and accept N = 0.
     :param X: an array, which gives arrays; a Dask array or data frame, which gives lazy Dask
         arrays; or an iterable of batches X or (X, ...), which gives an iterator of results.
+    :return: the results, joined in the form that X had.
     """
     if is_dask(X):
         from gpflow_vish.data.cluster import map_blocks

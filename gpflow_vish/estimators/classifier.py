@@ -30,9 +30,33 @@ from gpflow_vish.likelihoods import class_probabilities
 
 class VISHClassifier(ClassifierMixin, VISHEstimator):
     """
-    A Gaussian process classifier that makes the same choices as `VISHRegressor`, in the same way.
+    A Gaussian process classifier that scales the data and chooses its own features and neighbours.
 
-    Two classes get a logistic likelihood, and more a softmax. The parameters are the regressor's.
+    Two classes get a logistic likelihood, and more a softmax.
+
+    :param num_features: the most harmonic features to use. Fewer are faster, and more are more
+        accurate. The default follows the number of rows.
+    :param num_neighbors: how many near rows each prediction is conditioned on, for what the
+        features cannot resolve. By default the data decide, and the estimator keeps up to five
+        million training rows. 0 gives harmonics alone.
+    :param categorical_features: the columns whose numbers are codes of categories, by name, by
+        position or as a mask. Text and categorical columns need not be listed.
+    :param periods: `{column: period}` for columns that repeat, such as `{"hour": 24}`. The period
+        of a date is a duration, or a number of days.
+    :param inputs: "euclidean"; "latlon" if the first two columns are latitude and longitude in
+        degrees; or "sphere" if the first columns are a unit vector. Ordinary columns may follow.
+    :param random_state: seeds the order of the rows, and with it the result.
+    :param n_jobs: how many cores to use, as in scikit-learn. -1 means all that are available.
+    :param progress: whether work that takes more than two seconds shows a progress bar.
+    :ivar fitted_: the fit itself, a `vish.training.Fitted`.
+    :ivar n_features_in_: the number of columns of X.
+    :ivar feature_names_in_: their names, if X was a data frame.
+    :ivar classes_: the distinct labels, sorted.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> classifier = VISHClassifier().fit(X, np.where(X[:, 0] > X[:, 1], "above", "below"))
+    >>> classifier.predict([[2.0, 0.0]]).tolist()
+    ['above']
     """
 
     classes_: np.ndarray
@@ -59,7 +83,15 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to arrays, data frames or Dask collections, or to a re-iterable of (X, y) batches."""
+        """
+        Choose a model for the training rows, and condition it on them.
+
+        :param X: a table [N, D], as an array, a data frame or a Dask collection; or a re-iterable
+            of (X, y) or (X, y, sample_weight) batches. Values may be missing.
+        :param y: labels [N] of 2 to 100 classes, as numbers or text. Leave it out for a stream.
+        :param sample_weight: weights [N]. A row of weight 2 counts as two rows.
+        :return: this estimator. If the fit fails, it stays as it was.
+        """
         blank = self._blank()
         if is_stream(X):
             batches = read_stream(blank, X, y, sample_weight, reset=True)
@@ -77,12 +109,24 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
     score = VISHEstimator.score
 
     def predict_proba(self, X: Any) -> Any:
-        """The probability [N, classes] of each class, in the order of `classes_`."""
+        """
+        The probability of each class.
+
+        :param X: a table [N, D] with the columns of the fit. A Dask collection gives lazy Dask
+            arrays, and a stream of batches gives an iterator of results.
+        :return: probabilities [N, classes], in the order of `classes_`.
+        """
         check_is_fitted(self)
         return self._map(partial(_probabilities, self.fitted_.marginals), X)
 
     def predict(self, X: Any) -> Any:
-        """The most probable class."""
+        """
+        The most probable class.
+
+        :param X: a table [N, D] with the columns of the fit. A Dask collection gives lazy Dask
+            arrays, and a stream of batches gives an iterator of results.
+        :return: labels [N].
+        """
         check_is_fitted(self)
         return self._map(partial(_labels, self.fitted_.marginals, self.classes_), X)
 

@@ -40,16 +40,30 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
     """
     A Gaussian process that scales the data and chooses its own features, neighbours and noise.
 
-    :param num_features: the most features to use: fewer are faster, and more are more accurate.
-        The default follows the number of rows.
+    :param num_features: the most harmonic features to use. Fewer are faster, and more are more
+        accurate. The default follows the number of rows.
     :param num_neighbors: how many near rows each prediction is conditioned on, for what the
         features cannot resolve. By default the data decide, and the estimator keeps up to five
         million training rows. 0 gives harmonics alone.
     :param likelihood: "gaussian"; "student_t" to resist gross outliers; or "poisson" for counts.
+    :param categorical_features: the columns whose numbers are codes of categories, by name, by
+        position or as a mask. Text and categorical columns need not be listed.
+    :param periods: `{column: period}` for columns that repeat, such as `{"hour": 24}`. The period
+        of a date is a duration, or a number of days.
     :param inputs: "euclidean"; "latlon" if the first two columns are latitude and longitude in
         degrees; or "sphere" if the first columns are a unit vector. Ordinary columns may follow.
     :param random_state: seeds the order of the rows, and with it the result.
+    :param n_jobs: how many cores to use, as in scikit-learn. -1 means all that are available.
     :param progress: whether work that takes more than two seconds shows a progress bar.
+    :ivar fitted_: the fit itself, a `vish.training.Fitted`.
+    :ivar n_features_in_: the number of columns of X.
+    :ivar feature_names_in_: their names, if X was a data frame.
+
+    >>> X = np.random.default_rng(0).uniform(-1, 1, size=(200, 2))
+    >>> regressor = VISHRegressor().fit(X, np.sin(3 * X[:, 0]) + X[:, 1])
+    >>> mean, std = regressor.predict([[0.0, 0.5]], return_std=True)
+    >>> mean.round(2)
+    array([0.5])
     """
 
     def __init__(
@@ -77,9 +91,14 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """
-        Fit to arrays, data frames or Dask collections, or to a re-iterable X of (X, y) batches.
+        Choose a model for the training rows, and condition it on them.
 
-        :param sample_weight: relative precisions. A row of weight 2 has half the noise variance.
+        :param X: a table [N, D], as an array, a data frame or a Dask collection; or a re-iterable
+            of (X, y) or (X, y, sample_weight) batches. Values may be missing.
+        :param y: targets [N] or [N, P], none of them missing. Leave it out for a stream.
+        :param sample_weight: relative precisions [N]. A row of weight 2 has half the noise
+            variance.
+        :return: this estimator. If the fit fails, it stays as it was.
         """
         if self.likelihood not in _FAMILIES:
             raise ValueError(
@@ -101,6 +120,11 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         It makes its choices again, from all its rows, while they are at most 3,000, whenever they
         have doubled, and when new rows contradict it. With `num_neighbors=0` it lets go of its rows
         beyond 3,000, and the call that passes that size fixes the choices.
+
+        :param X: new inputs, as for `fit`.
+        :param y: their targets.
+        :param sample_weight: their weights, on the scale of the earlier ones.
+        :return: this estimator.
         """
         if not hasattr(self, "fitted_"):
             return self.fit(X, y, sample_weight)
@@ -120,9 +144,13 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         """
         The mean and, if asked for, the standard deviation or the covariance.
 
-        A Dask collection gives lazy Dask arrays, and a stream of batches gives an iterator.
-
+        :param X: a table [N, D] with the columns of the fit. A Dask collection gives lazy Dask
+            arrays, and a stream of batches gives an iterator of results.
+        :param return_std: whether to add the standard deviations, which have the shape of the
+            means.
+        :param return_cov: whether to add the covariance [N, N], or [N, N, P] for several targets.
         :param with_noise: whether the spread is that of a new observation, or of the mean alone.
+        :return: the means [N] or [N, P], or a pair of the means and their spread.
         """
         check_is_fitted(self)
         if return_std and return_cov:
@@ -158,7 +186,15 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, with_noise: bool = True
     ) -> np.ndarray:
-        """Joint draws [N, n_samples], or [N, P, n_samples] for several targets."""
+        """
+        Joint draws at some rows, from the distribution that `predict_quantiles` describes.
+
+        :param X: a table [N, D] in memory.
+        :param n_samples: the number of draws.
+        :param random_state: seeds the draws.
+        :param with_noise: whether to draw new observations, or the mean function alone.
+        :return: [N, n_samples], or [N, P, n_samples] for several targets.
+        """
         check_is_fitted(self)
         check_integer("n_samples", n_samples, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

@@ -26,7 +26,16 @@ def multiplicity(ambient_dim: int, degree: int) -> int:
 
 
 def num_harmonics(ambient_dim: int, max_degree: int) -> int:
-    """The number of harmonics up to degree L, inclusive: C(L + d - 1, L) + C(L + d - 2, L - 1)."""
+    """
+    The number of harmonics up to some degree.
+
+    :param ambient_dim: the number of coordinates d: 2 for the circle, 3 for the globe.
+    :param max_degree: the highest degree L, inclusive.
+    :return: C(L + d - 1, L) + C(L + d - 2, L - 1).
+
+    >>> num_harmonics(9, 3)
+    210
+    """
     check_integer("ambient_dim", ambient_dim, 2)
     check_integer("max_degree", max_degree, 0, MAX_DEGREE)
     return multiplicity(ambient_dim + 1, max_degree)
@@ -49,7 +58,13 @@ def check_count(count: int) -> None:
 
 
 def harmonic_indices(ambient_dim: int, degrees: Iterable[int]) -> np.ndarray:
-    """The indices [M, d] of all harmonics of the given degrees, in the order of `degrees`."""
+    """
+    The indices that name all the harmonics of some degrees.
+
+    :param ambient_dim: the number of coordinates d: 2 for the circle, 3 for the globe.
+    :param degrees: the degrees to list, in order.
+    :return: [M, d]. Each row holds the degrees of one harmonic's factors.
+    """
     degrees = list(degrees)
     check_count(sum(multiplicity(ambient_dim, degree) for degree in degrees))
     blocks = [np.zeros((0, ambient_dim), np.int32)]

@@ -30,6 +30,13 @@ class SphericalHarmonicFeatures(gpflow.inducing_variables.InducingVariables):
         share the features. The features keep no reference to it.
     :param max_degree: the highest degree, inclusive. By default, all of the kernel's degrees.
     :param indices: in place of whole degrees, the harmonics [M_t, d_t] to use for each term.
+
+    >>> import gpflow_vish as vish
+    >>> kernel = vish.kernels.Matern32(input_dim=2, max_degree=4)
+    >>> features = vish.SphericalHarmonicFeatures(kernel)
+    >>> model = gpflow.models.SVGP(kernel, gpflow.likelihoods.Gaussian(), features)
+    >>> features.num_inducing
+    25
     """
 
     def __init__(
@@ -73,7 +80,12 @@ class SphericalHarmonicFeatures(gpflow.inducing_variables.InducingVariables):
         )
 
     def expansion(self, kernel: gpflow.kernels.Kernel) -> Expansion:
-        """The expansion of `kernel` in these harmonics."""
+        """
+        The expansion of a kernel in these harmonics.
+
+        :param kernel: the kernel that the features were built for, or one of the same structure.
+        :return: a function from X [N, D] to Kuf [M, N], which follows the kernel's parameters.
+        """
         return Expansion(kernel, self.harmonics)
 
 

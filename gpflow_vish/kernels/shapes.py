@@ -29,7 +29,12 @@ class ShapedKernel(ZonalKernel):
 
     @abstractmethod
     def shape(self, cosine: tf.Tensor) -> tf.Tensor:
-        """The shape function, elementwise on float64 cosines."""
+        """
+        The shape function.
+
+        :param cosine: float64 cosines, of any shape.
+        :return: its values, of the same shape.
+        """
 
     @property
     def is_truncated(self) -> bool:

@@ -124,11 +124,21 @@ class ZonalKernel(gpflow.kernels.Kernel):
         return True
 
     def degrees(self, max_degree: int) -> np.ndarray:
-        """The degrees up to `max_degree` whose eigenvalue is not zero."""
+        """
+        The degrees whose eigenvalue is not zero.
+
+        :param max_degree: the highest degree to consider.
+        :return: those degrees, in rising order.
+        """
         return np.arange(max_degree + 1)
 
     def is_spanned_by(self, num_features: int) -> bool:
-        """Whether this many distinct harmonics must be all that the kernel has."""
+        """
+        Whether so many harmonics must be all that the kernel has.
+
+        :param num_features: a number of distinct harmonics.
+        :return: True if they leave no variance out.
+        """
         return self.is_truncated and num_features == num_harmonics(
             self.ambient_dim, self.max_degree
         )
@@ -138,7 +148,12 @@ class ZonalKernel(gpflow.kernels.Kernel):
         """The log eigenvalues [max_degree + 1] in float64, up to a constant if truncated."""
 
     def log_eigenvalues(self, max_degree: int | None = None) -> tf.Tensor:
-        """The log of the prior variance of one harmonic of each degree from 0, in float64."""
+        """
+        The log of the prior variance of one harmonic of each degree from 0.
+
+        :param max_degree: the highest degree L. By default, the kernel's.
+        :return: [L + 1], in float64.
+        """
         max_degree = self.max_degree if max_degree is None else max_degree
         if not self.is_truncated:
             return tf.math.log(as_float64(self.variance)) + self._log_spectrum(max_degree)
@@ -147,7 +162,12 @@ class ZonalKernel(gpflow.kernels.Kernel):
         return (tf.math.log(self.sphere_variance()) + spectrum - log_total)[: max_degree + 1]
 
     def eigenvalues(self, max_degree: int | None = None) -> tf.Tensor:
-        """The prior variance of one harmonic of each degree from 0, in float64."""
+        """
+        The prior variance of one harmonic of each degree from 0.
+
+        :param max_degree: the highest degree L. By default, the kernel's.
+        :return: [L + 1], in float64.
+        """
         return tf.exp(self.log_eigenvalues(max_degree))
 
     def variance_by_degree(self) -> tf.Tensor:
@@ -159,13 +179,23 @@ class ZonalKernel(gpflow.kernels.Kernel):
         return as_float64(self.variance)
 
     def on_sphere(self, cosine: tf.Tensor) -> tf.Tensor:
-        """s(cosine), in float64."""
+        """
+        The kernel on the sphere.
+
+        :param cosine: cosines of the angles between points, of any shape.
+        :return: s(cosine), in float64.
+        """
         polynomials = zonal_polynomials(cosine, self.ambient_dim, self.max_degree)
         variances = tf.unstack(self.variance_by_degree(), self.max_degree + 1)
         return sum(v * polynomial for v, polynomial in zip(variances, polynomials, strict=True))
 
     def sphere_of(self, width: int | None) -> Sphere:
-        """The columns that the kernel reads from an X that is `width` columns wide."""
+        """
+        The kernel's place in a table.
+
+        :param width: the number of columns of X, or None if that is unknown.
+        :return: the columns that it reads, and how they reach its sphere.
+        """
         dims = self.active_dims
         if width is None:  # Unknown while tracing: assume the narrowest X that would do.
             width = _narrowest_width(dims, self.input_dim)
@@ -176,7 +206,12 @@ class ZonalKernel(gpflow.kernels.Kernel):
         return self.projection.sphere(columns.tolist())
 
     def project(self, X: TensorType) -> tuple[tf.Tensor, tf.Tensor]:
-        """Points z [batch..., d] and radii r [batch...] in float64, for sliced X [batch..., D]."""
+        """
+        Take inputs to the sphere.
+
+        :param X: inputs [batch..., D], already sliced by `active_dims`.
+        :return: points z [batch..., d] and radii r [batch...], in float64.
+        """
         X = as_float64(X)
         self._check_width(X.shape[-1])
         spheres = Spheres([self.projection.sphere(range(self.input_dim))])

@@ -40,11 +40,19 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
     It reads the rows once, in bounded memory, when it first needs them, and again only if the
     projection or the mean function changes. Train it with `vish.training.fit`, or any optimiser.
 
-    :param data: `(X, Y)`; `(X, Y, weights)`, where a row's weight divides its noise variance; or
-        an iterable of such batches. Arrays may be mapped from disk, or be Dask collections.
-    :param inducing_variable: by default, all of the kernel's degrees.
+    :param data: `(X, Y)`; `(X, Y, weights)`, where a row's weight divides its noise variance; or an
+        iterable of such batches. Arrays may be mapped from disk, or be Dask collections.
+    :param kernel: a zonal kernel, a sum of them, or a `Pruned` kernel. All targets share it.
+    :param inducing_variable: harmonic features. By default, all of the kernel's degrees.
+    :param mean_function: any GPflow mean function.
     :param noise_variance: a scalar, one value for each target, or a `HarmonicNoise`.
     :param progress: whether passes that take more than two seconds show a progress bar.
+
+    >>> import gpflow_vish as vish
+    >>> X = np.linspace(-1, 1, 200)[:, None]
+    >>> model = CollapsedGPR((X, X**2), vish.kernels.Matern32(1, 8), noise_variance=1e-4)
+    >>> model.predict([[0.5]])[0].round(2)
+    array([[0.25]])
     """
 
     def __init__(
@@ -100,7 +108,12 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         return self._summary.current(self._reader())
 
     def set_sums(self, sums: Sums) -> None:
-        """Stand for the rows with these sums. That fixes the projection and the mean function."""
+        """
+        Replace the training data by its sufficient statistics.
+
+        :param sums: statistics under the present projection and mean function, which are then
+            fixed.
+        """
         self._summary.detach(sums, self._reader())
         gpflow.set_trainable(self.row_modules(), False)
 
@@ -110,9 +123,12 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
     def partial_fit(self, data: Any) -> Self:
         """
-        Add rows, as if they had been there from the start. This fixes what `set_sums` fixes.
+        Add rows, as if they had been there from the start. This fixes the projection and the mean.
 
         If the rows are refused or the call is interrupted, the model stays as it was.
+
+        :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
+        :return: this model.
         """
         rows, widths = as_rows(data), (self.input_dim, self.num_latent_gps)
         if rows.widths() != widths:
@@ -127,6 +143,9 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
         Their features, projections, mean functions and noise profiles must equal this model's.
         The spectrum and the noise level stay this model's own.
+
+        :param others: the models whose rows to add. They are not changed.
+        :return: this model.
         """
         if len({id(model) for model in (self, *others)}) <= len(others):
             raise ValueError("A model appears twice, so its rows would count twice.")
@@ -159,7 +178,12 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
     def posterior(
         self, precompute_cache: PrecomputeCacheType = PrecomputeCacheType.TENSOR
     ) -> HarmonicPosterior:
-        """The posterior, with q cached for repeated predictions."""
+        """
+        The posterior, with q cached for repeated predictions.
+
+        :param precompute_cache: how to hold q, as in GPflow.
+        :return: a GPflow posterior.
+        """
         return CollapsedPosterior(self, PrecomputeCacheType(precompute_cache))
 
     def predictor(self) -> Predictor:
@@ -168,10 +192,12 @@ class CollapsedGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
     def predict(self, X: Any, with_noise: bool = False) -> Any:
         """
-        The mean and variance [N, P] of f, or `with_noise` of y, in NumPy and in bounded memory.
+        Marginal predictions, in NumPy and in bounded memory.
 
-        An array gives arrays, a Dask collection gives lazy Dask arrays, and an iterable of batches
-        gives an iterator of pairs. Later changes to the model do not affect them.
+        :param X: inputs [N, D]. An array gives arrays, a Dask collection gives lazy Dask arrays,
+            and an iterable of batches gives an iterator of pairs.
+        :param with_noise: whether to predict y, or else f.
+        :return: means and variances [N, P]. Later changes to the model do not affect them.
         """
         level = self._noise().numpy() if with_noise else np.zeros(1)
         noise = self.noise_function if with_noise else None

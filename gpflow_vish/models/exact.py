@@ -68,7 +68,13 @@ class ExactPredictor:
 
 
 class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixin):
-    """`gpflow.models.GPR` with weighted rows: `data` is `(X, Y)` or `(X, Y, weights)`."""
+    """
+    `gpflow.models.GPR` with weighted rows.
+
+    :param data: `(X, Y)` or `(X, Y, weights)`. A weight divides a row's noise variance.
+    :param kernel: a `ChordalMatern32`.
+    :param likelihood: a Gaussian, whose variance may be a `HarmonicNoise`.
+    """
 
     def __init__(
         self, data: Any, kernel: ChordalMatern32, likelihood: gpflow.likelihoods.Gaussian
@@ -94,7 +100,14 @@ class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixi
     def sample_functions(
         self, num_samples: int, num_waves: int, rng: np.random.Generator
     ) -> Callable[[InputData], tf.Tensor]:
-        """What `vish.sample_posterior` gives: draws from the prior, each corrected by the rows."""
+        """
+        What `vish.sample_posterior` gives: draws from the prior, each corrected by the rows.
+
+        :param num_samples: how many functions to draw, S.
+        :param num_waves: how many random waves make up a draw from the prior.
+        :param rng: the source of randomness.
+        :return: a function from X [batch..., N, D] to values [batch..., S, N, P].
+        """
         (X, Y, _), kernel = self.data, freeze(self.kernel)
         outputs = gpflow.kernels.SharedIndependent(kernel, self.num_latent_gps)
         prior = sample_prior(outputs, num_samples, num_waves=num_waves, seed=rng)

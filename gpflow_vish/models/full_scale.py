@@ -108,7 +108,12 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         return self._kriging.neighbourhoods.rates
 
     def update_neighbors(self, rates: np.ndarray | None = None) -> None:
-        """Find the neighbours again: by default, with the remainder's present lengthscales."""
+        """
+        Find each row's neighbours again.
+
+        :param rates: an inverse lengthscale for each column. By default, the remainder's present
+            ones.
+        """
         is_located = any(term.projection.inputs == "latlon" for term in self.expansion.terms)
         self.expansion.feature_map(self._rows.X.shape[1])  # Refuses an X of the wrong width.
         self._kriging = TensorKriging(
@@ -121,6 +126,8 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
 
         `model.set_sums(model.sums())` makes repeated predictions quick. The statistics go stale if
         a parameter other than the harmonics' spectrum changes: `set_sums(None)` lets go of them.
+
+        :param sums: what `sums()` gave, or None.
         """
         self._sums = None if sums is None else _Fixed([Sums(*map(np.asarray, s)) for s in sums])
 
@@ -134,6 +141,7 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         The sufficient statistics: one set, or one for each column of `known_noise`.
 
         :param rows: positions in the model's own random order. By default, all of them.
+        :return: the sets, which add over rows.
         """
         if self._sums and rows is None:
             return [Sums(*map(tf.constant, part)) for part in self._sums.parts]
@@ -144,7 +152,12 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
         return [Sums(*add_up(blocks)) for blocks in parts]
 
     def log_marginal_likelihood(self, rows: np.ndarray | None = None) -> tf.Tensor:
-        """Of all the rows or, for a cheaper estimate of a share of it, of `rows` as in `sums`."""
+        """
+        The log marginal likelihood under Vecchia's approximation.
+
+        :param rows: positions as in `sums`, for a cheaper estimate of those rows' share of it.
+        :return: a scalar.
+        """
         stddevs = self.expansion.stddevs()
         pairs = zip(self.sums(rows), self._latents, strict=True)
         total = sum(collapsed_bound(s, stddevs, self._levels(k), None) for s, k in pairs)
@@ -167,7 +180,14 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
     def predict_f(
         self, Xnew: InputData, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        """As in GPflow, for Xnew [N, D]. It is differentiable in Xnew, with neighbours fixed."""
+        """
+        The posterior of f. It is differentiable in Xnew, with the neighbours held fixed.
+
+        :param Xnew: inputs [N, D].
+        :param full_cov: whether to give the covariance between rows.
+        :param full_output_cov: whether to give the covariance between targets.
+        :return: the mean [N, P] and the variance, in GPflow's shapes.
+        """
         assert_params_false(self.predict_f, full_output_cov=full_output_cov)
         X, q = as_float64(Xnew), self.optimal_q()
         if X.shape.rank != 2 or X.shape[1] != self._rows.X.shape[1]:
@@ -182,7 +202,14 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
     def sample_functions(
         self, num_samples: int, num_waves: int, rng: np.random.Generator
     ) -> Callable[[InputData], tf.Tensor]:
-        """What `vish.sample_posterior` gives: draws from the prior, each corrected by kriging."""
+        """
+        What `vish.sample_posterior` gives: draws from the prior, each corrected by kriging.
+
+        :param num_samples: how many functions to draw, S.
+        :param num_waves: how many random waves make up a draw from the prior.
+        :param rng: the source of randomness.
+        :return: a function from X [batch..., N, D] to values [batch..., S, N, P].
+        """
         model = deepcopy(self)
         q, stddevs = model.optimal_q(), model.expansion.stddevs()
         normals = rng.normal(size=(*q[0].shape[::-1], num_samples))  # [P, M, S]

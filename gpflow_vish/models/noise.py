@@ -52,7 +52,12 @@ class HarmonicNoise(gpflow.functions.Function):
         return self.level * tf.exp(tf.clip_by_value(log_factor, self.limits[0], self.limits[1]))
 
     def profile(self, width: int) -> "NoiseProfile":
-        """A snapshot of exp(h), for inputs `width` columns wide."""
+        """
+        A snapshot of exp(h), in NumPy.
+
+        :param width: the number of columns of X.
+        :return: a function from X [N, D] to factors [N, 1].
+        """
         expansion = Expansion(self.kernel, self.kernel.harmonics)
         return NoiseProfile(Predictor.of(expansion, width, self.coefficients), self.limits.numpy())
 

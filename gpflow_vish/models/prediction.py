@@ -19,20 +19,39 @@ from gpflow_vish.parallel import in_blocks
 
 @dataclass(frozen=True)
 class Predictor:
-    """A snapshot, in NumPy arrays, of a Gaussian over the coefficients of the features."""
+    """
+    A snapshot, in NumPy arrays, of a Gaussian over the coefficients of the features.
+
+    Called on X [N, D], it gives the mean and the variance [N, P] of f.
+
+    :param feature_map: the map from inputs to features.
+    :param scales: the weights and biases [C] that the map takes.
+    :param mean: the coefficients' mean [M, P].
+    :param root: an upper triangular R [1 or P, M, M], such that their covariance is R^T R.
+    :param prior: the variances of the terms [T] and of the features [M], if these leave any out.
+    :param width: the number of columns that X must have.
+    """
 
     feature_map: FeatureMap
-    scales: np.ndarray  # [C]
-    mean: np.ndarray  # [M, P]
-    root: np.ndarray | None = None  # Upper triangular R [1 or P, M, M]; the covariance is R^T R.
-    prior: tuple[np.ndarray, np.ndarray] | None = None  # Variances of terms [T] and features [M].
-    width: int | None = None  # The number of columns that X must have.
+    scales: np.ndarray
+    mean: np.ndarray
+    root: np.ndarray | None = None
+    prior: tuple[np.ndarray, np.ndarray] | None = None
+    width: int | None = None
 
     @classmethod
     def of(
         cls, expansion: Expansion, width: int, q_mu: TensorType, q_sqrt: TensorType | None = None
     ) -> Self:
-        """The predictor for q(u), with q_sqrt [1 or P, M, M], at inputs `width` columns wide."""
+        """
+        The predictor of a variational distribution.
+
+        :param expansion: the kernel's expansion in the features.
+        :param width: the number of columns of X.
+        :param q_mu: the mean [M, P] of q(u).
+        :param q_sqrt: its Cholesky factors [1 or P, M, M], unless only means are wanted.
+        :return: a predictor that does not follow later changes.
+        """
         stddevs, variances = expansion.stddevs().numpy(), expansion.sphere_variances()
         return cls(
             expansion.feature_map(width),
@@ -59,28 +78,55 @@ class Predictor:
         )
 
     def mean_at(self, X: Array) -> Array:
-        """The mean alone [N, P], at arrays or at tensors."""
+        """
+        The mean alone.
+
+        :param X: inputs [N, D], as an array or a tensor.
+        :return: means [N, P], of the same kind.
+        """
         if isinstance(X, np.ndarray):
             return self(X, with_variance=False)[0]
         return transpose(self.feature_map(X, as_float64(self.scales))[0]) @ self.mean
 
     def with_mean(self, mean: np.ndarray) -> Self:
-        """The functions [M, P] that have exactly these coefficients."""
+        """
+        The functions that have exactly these coefficients.
+
+        :param mean: coefficients [M, P].
+        :return: a predictor with no variance.
+        """
         return replace(self, mean=mean, root=None)
 
     def of_latents(self, columns: slice) -> Self:
-        """The predictor for some of the P functions."""
+        """
+        The predictor for some of the P functions.
+
+        :param columns: which of them to keep.
+        :return: a new predictor.
+        """
         root = self.root if self.root is None or len(self.root) == 1 else self.root[columns]
         return replace(self, mean=self.mean[:, columns], root=root)
 
     def draw_errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws [M, P, count] of the coefficients, less their mean."""
+        """
+        Draws of the coefficients, less their mean.
+
+        :param count: the number of draws.
+        :param rng: the source of randomness.
+        :return: [M, P, count].
+        """
         assert self.root is not None
         normals = rng.normal(size=(*self.mean.shape[::-1], count))
         return (self.root.swapaxes(1, 2) @ normals).swapaxes(0, 1)
 
     def parameters(self, with_variance: bool = True) -> tuple[np.ndarray | None, ...]:
-        """The arguments that the function `marginals` takes after X."""
+        """
+        The arguments that the function `marginals` takes after X.
+
+        :param with_variance: whether to include those that only the variance needs.
+        :return: the mean, the root and the two prior variances, or None for each that is not
+            needed.
+        """
         if not with_variance:
             return self.mean, None, None, None
         return self.mean, self.root, *(self.prior or (None, None))

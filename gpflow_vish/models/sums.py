@@ -16,21 +16,37 @@ from gpflow_vish.models.grid import Grid, grid_pays
 MAX_FEATURES = 12_000
 """The most features in a pass. Each M x M matrix then takes 1.2 GB."""
 
-_MAX_TRACE = 3e7
+_MAX_TRACE = 1e7
 
 
 class Sums(NamedTuple):
-    """Statistics of features Phi [M, N], targets Y [N, P] and weights W. They add over rows."""
+    """
+    Sufficient statistics of features Phi [M, N], targets Y [N, P] and weights W.
 
-    gram: Array  # Phi W Phi^T [M, M]
-    cross: Array  # Phi W Y [M, P]
-    squares: Array  # diag(Y^T W Y) [P]
-    amplitudes: Array  # The sum of w r^2p for each term [T], which gives the trace of W Kff.
-    log_weights: Array  # The sum of log w over the rows that count.
-    count: Array  # The number of rows with a positive weight.
+    They add over rows.
+
+    :param gram: Phi W Phi^T [M, M].
+    :param cross: Phi W Y [M, P].
+    :param squares: the diagonal [P] of Y^T W Y.
+    :param amplitudes: the sum of w r^2p for each term [T], which gives the trace of W Kff.
+    :param log_weights: the sum of log w over the rows that count.
+    :param count: the number of rows with a positive weight.
+    """
+
+    gram: Array
+    cross: Array
+    squares: Array
+    amplitudes: Array
+    log_weights: Array
+    count: Array
 
     def weighted(self, factor: float) -> "Sums":
-        """The statistics of the same rows, with every weight multiplied by `factor`."""
+        """
+        The statistics of the same rows with other weights.
+
+        :param factor: what every weight is multiplied by.
+        :return: new statistics.
+        """
         products = (factor * value for value in self[:4])
         return Sums._make([*products, self.log_weights + self.count * np.log(factor), self.count])
 
@@ -52,7 +68,7 @@ def float32_suffices(diagonal: np.ndarray | float, prior_variances: np.ndarray) 
     """
     Whether products in float32 leave a posterior as it is, given their diagonal over the noise.
 
-    Rounding moves the precision by about 1e-8 of its largest eigenvalue, which the trace bounds.
+    Rounding moves the precision by up to 5e-8 of its largest eigenvalue, which the trace bounds.
     The prior adds 1 to every eigenvalue.
     """
     return np.sum(diagonal * prior_variances) < _MAX_TRACE

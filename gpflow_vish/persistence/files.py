@@ -17,7 +17,12 @@ def save(model: Any, path: str | PathLike) -> None:
     """
     Write a model or an estimator to one file. If that fails, a file already there is untouched.
 
-    A `CollapsedGPR` is saved with its sums, and without its rows. A `GPR` needs its rows.
+    An estimator, a `FullScaleGPR` and a `GPR` are saved with the training rows that they hold. A
+    `CollapsedGPR` is saved with its sufficient statistics, and without its rows.
+
+    :param model: a fitted estimator, a `Fitted`, a GPflow model with harmonic features, or a
+        kernel.
+    :param path: where to write. The file holds no pickle and no code.
     """
     if isinstance(model, str | PathLike):
         raise TypeError("save takes the model first, and then the path.")
@@ -29,8 +34,10 @@ def save(model: Any, path: str | PathLike) -> None:
 
 def load(path: str | PathLike) -> Any:
     """
-    The model or estimator in a file that `save` wrote, in the float type that it had.
+    Read a saved model or estimator.
 
+    :param path: a file that `save` wrote, in this release or an earlier one.
+    :return: the model or estimator, in the float type that it had.
     :raises FileFormatError: if the file is foreign, truncated, damaged or from a later release.
     """
     manifest, arrays = read_archive(Path(path))

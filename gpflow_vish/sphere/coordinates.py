@@ -11,9 +11,13 @@ _RADIANS_PER_DEGREE = np.pi / 180
 
 
 def from_latlon(latlon: TensorLike) -> tf.Tensor:
-    """`[..., 2]` degrees to `[..., 3]` points (cos lat cos lon, cos lat sin lon, sin lat).
+    """
+    Points of the globe as unit vectors.
 
     Longitudes a whole turn apart give exactly the same point, as does a pole at any longitude.
+
+    :param latlon: latitudes and longitudes `[..., 2]`, in degrees.
+    :return: (cos lat cos lon, cos lat sin lon, sin lat) `[..., 3]`.
     """
     (latlon,) = as_float_tensors(latlon)
     _check_columns("latlon", latlon, 2)
@@ -38,7 +42,12 @@ def unit_vectors(latitude: Array, longitude: Array, axis: int) -> Array:
 
 
 def to_latlon(x: TensorLike) -> tf.Tensor:
-    """The directions of `[..., 3]` vectors as `[..., 2]` degrees. A pole has longitude 0."""
+    """
+    The places on the globe that vectors point to.
+
+    :param x: non-zero vectors `[..., 3]`.
+    :return: latitudes and longitudes `[..., 2]`, in degrees. A pole has longitude 0.
+    """
     (x,) = as_float_tensors(x)
     _check_columns("x", x, 3)
     greenwich, east, north = tf.unstack(project(x), num=3, axis=-1)

@@ -18,7 +18,15 @@ from gpflow_vish.sphere.validation import (
 
 @dataclass(frozen=True)
 class FrechetResult:
-    """An answer for each set of points. Without batch axes the last three fields are scalars."""
+    """
+    An answer for each set of points. Without batch axes the last three fields are scalars.
+
+    :param point: the answer `[..., d]`.
+    :param cost: its weighted average cost `[...]`.
+    :param stop_reason: why the descent that found it stopped.
+    :param num_steps: the number of steps in that descent.
+    :param certified: whether the point is provably a global minimum.
+    """
 
     point: tf.Tensor
     """`[..., d]`, in the float type of the data."""
@@ -39,7 +47,8 @@ def frechet_mean(
     tolerance: float = 1e-10,
     max_steps: int = 100,
 ) -> FrechetResult:
-    """The point with the least weighted sum of squared geodesic distances to `points`.
+    """
+    The point with the least weighted sum of squared geodesic distances to `points`.
 
     Runs eagerly, in float64, and is not differentiable.
 
@@ -48,6 +57,10 @@ def frechet_mean(
     :param initial: `[..., d]`, the first start. By default the projected Euclidean mean.
     :param tolerance: the slope of the cost at which a descent stops.
     :param max_steps: the most steps in one descent.
+    :return: the point, its cost, and how the search ended.
+
+    >>> frechet_mean([[1.0, 0.0], [0.0, 1.0]]).point.numpy().round(3)
+    array([0.707, 0.707])
     """
     return _frechet_point(2, points, weights, initial, tolerance, max_steps)
 
@@ -60,9 +73,17 @@ def frechet_median(
     tolerance: float = 1e-10,
     max_steps: int = 100,
 ) -> FrechetResult:
-    """The point with the least weighted sum of geodesic distances to `points`.
+    """
+    The point with the least weighted sum of geodesic distances to `points`.
 
-    The arguments are those of `frechet_mean`.
+    Runs eagerly, in float64, and is not differentiable.
+
+    :param points: `[..., N, d]` unit vectors. Leading axes hold separate problems.
+    :param weights: `[..., N]`, non-negative, of any scale. Equal by default.
+    :param initial: `[..., d]`, the first start. By default the projected Euclidean mean.
+    :param tolerance: the slope of the cost at which a descent stops.
+    :param max_steps: the most steps in one descent.
+    :return: the point, its cost, and how the search ended.
     """
     return _frechet_point(1, points, weights, initial, tolerance, max_steps)
 

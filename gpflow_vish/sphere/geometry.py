@@ -20,7 +20,12 @@ from gpflow_vish.sphere.validation import (
 
 
 def project(x: TensorLike) -> tf.Tensor:
-    """The point of the sphere nearest to each non-zero vector `x`."""
+    """
+    The nearest point of the sphere to each vector.
+
+    :param x: non-zero vectors `[..., d]`.
+    :return: unit vectors `[..., d]`.
+    """
     (x,) = as_float_tensors(x)
     check_same_length(x=x)
     # Dividing by the largest coordinate first keeps the squares from overflowing or vanishing.
@@ -33,30 +38,54 @@ def project(x: TensorLike) -> tf.Tensor:
 
 
 def to_tangent(x: TensorLike, v: TensorLike) -> tf.Tensor:
-    """The part of `v` that is tangent to the sphere at `x`."""
+    """
+    The part of `v` that is tangent to the sphere at `x`.
+
+    :param x: unit vectors `[..., d]`.
+    :param v: vectors `[..., d]` at `x`.
+    :return: tangent vectors `[..., d]`.
+    """
     x, v = _as_vectors(x=x, v=v)
     return _reject(_as_points("x", x), v)
 
 
 def exp(x: TensorLike, v: TensorLike) -> tf.Tensor:
-    """The point reached from `x` along the geodesic with velocity `to_tangent(x, v)`."""
+    """
+    The point reached from `x` along the geodesic with velocity `to_tangent(x, v)`.
+
+    :param x: unit vectors `[..., d]`.
+    :param v: vectors `[..., d]` at `x`.
+    :return: unit vectors `[..., d]`.
+    """
     x, v = _as_vectors(x=x, v=v)
     x = _as_points("x", x)
     return _Arc(x, _reject(x, v)).end()
 
 
 def log(x: TensorLike, y: TensorLike) -> tf.Tensor:
-    """The shortest tangent vector at `x` that `exp` takes to `y`.
+    """
+    The shortest tangent vector at `x` that `exp` takes to `y`.
 
     Every direction leads to the antipode. There the result has length π and points towards the
     first coordinate axis along which `x` is smallest in magnitude.
+
+    :param x: unit vectors `[..., d]`.
+    :param y: other unit vectors, which broadcast with `x`.
+    :return: tangent vectors `[..., d]`.
     """
     x, y = _as_vectors(x=x, y=y)
     return _log(_as_points("x", x), _as_points("y", y))
 
 
 def distance(x: TensorLike, y: TensorLike, radius: TensorLike = 1.0) -> tf.Tensor:
-    """The great-circle distance, `[...]`, between unit vectors on a sphere of the given radius."""
+    """
+    The great-circle distance.
+
+    :param x: unit vectors `[..., d]`.
+    :param y: other unit vectors, which broadcast with `x`.
+    :param radius: the sphere's radius.
+    :return: distances `[...]`.
+    """
     x, y = _as_vectors(x=x, y=y)
     x, y = _as_points("x", x), _as_points("y", y)
     (radius,) = as_float_tensors(radius)
@@ -69,7 +98,14 @@ def distance(x: TensorLike, y: TensorLike, radius: TensorLike = 1.0) -> tf.Tenso
 
 
 def geodesic(x: TensorLike, y: TensorLike, t: TensorLike) -> tf.Tensor:
-    """The point a fraction `t` of the way from `x` to `y`; `t` broadcasts with the leading axes."""
+    """
+    The point a fraction of the way from `x` to `y`.
+
+    :param x: unit vectors `[..., d]`.
+    :param y: other unit vectors, which broadcast with `x`.
+    :param t: fractions, which broadcast with the leading axes.
+    :return: unit vectors `[..., d]`.
+    """
     x, y = _as_vectors(x=x, y=y)
     x, y = _as_points("x", x), _as_points("y", y)
     (t,) = as_float_tensors(t)
@@ -77,7 +113,14 @@ def geodesic(x: TensorLike, y: TensorLike, t: TensorLike) -> tf.Tensor:
 
 
 def transport(x: TensorLike, y: TensorLike, v: TensorLike) -> tf.Tensor:
-    """Carry `to_tangent(x, v)` in parallel from `x` to `y`, along the geodesic of `log(x, y)`."""
+    """
+    Carry `to_tangent(x, v)` in parallel from `x` to `y`, along the geodesic of `log(x, y)`.
+
+    :param x: unit vectors `[..., d]`.
+    :param y: other unit vectors, which broadcast with `x`.
+    :param v: vectors `[..., d]` at `x`.
+    :return: tangent vectors `[..., d]` at `y`.
+    """
     x, y, v = _as_vectors(x=x, y=y, v=v)
     x, y = _as_points("x", x), _as_points("y", y)
     return _Arc(x, _log(x, y)).transport(_reject(x, v))
@@ -86,7 +129,14 @@ def transport(x: TensorLike, y: TensorLike, v: TensorLike) -> tf.Tensor:
 def random_uniform(
     shape: Sequence[int], seed: int | None = None, dtype: tf.DType = tf.float64
 ) -> tf.Tensor:
-    """Uniform points of the given `shape`, `[..., d]`. Equal seeds give equal points."""
+    """
+    Uniformly random points of the sphere.
+
+    :param shape: that of the result, `[..., d]`.
+    :param seed: equal seeds give equal points.
+    :param dtype: the float type.
+    :return: unit vectors `[..., d]`.
+    """
     if seed is None:
         return project(tf.random.normal(shape, dtype=dtype))
     return project(tf.random.stateless_normal(shape, seed=[seed, 0], dtype=dtype))

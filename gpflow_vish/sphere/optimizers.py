@@ -148,10 +148,16 @@ class RiemannianSGD(_RiemannianOptimizer):
 
 @keras.saving.register_keras_serializable("gpflow_vish")
 class RiemannianAdam(_RiemannianOptimizer):
-    """Adam along geodesics, with a transported first moment and one second moment per point.
+    """
+    Adam along geodesics, with a transported first moment and one second moment per point.
 
-    `beta_1`, `beta_2` and `epsilon` are as in Keras's Adam, which ordinary variables get.
-    The other arguments are as in `RiemannianSGD`.
+    :param learning_rate: a number from 0, a Keras 2 or Keras 3 schedule, or a callable.
+    :param beta_1: the decay of the first moment.
+    :param beta_2: the decay of the second moment.
+    :param epsilon: a floor under the root of the second moment.
+    :param sphere_variables: the variables whose rows are points, or their positions among all the
+        variables. The rest get Keras's Adam. By default every variable is on the sphere.
+    :param kwargs: options of all Keras optimisers, such as `clipnorm`.
     """
 
     def __init__(

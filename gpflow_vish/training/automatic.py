@@ -31,6 +31,7 @@ def fit_regression(
     :param inputs: "euclidean"; or "latlon" or "sphere" if the first columns are a location.
     :param seed: fixes the order of the rows, and with it the result.
     :param progress: whether work that takes more than two seconds shows a progress bar.
+    :return: the fit, whose latent functions are the targets' means.
     """
     return _fit(data, Gaussian(), seed, Settings(num_features, num_neighbors, inputs, progress))
 
@@ -45,7 +46,18 @@ def fit_classification(
     seed: Seed = 0,
     progress: bool = True,
 ) -> Fitted:
-    """`fit_regression` for labels 0 to `num_classes` - 1, with a logistic or softmax likelihood."""
+    """
+    `fit_regression` for labels, with a logistic or softmax likelihood.
+
+    :param data: `(X, labels)`, `(X, labels, weights)`, or any other source of rows.
+    :param num_classes: the number of classes. Labels run from 0 to one less than it.
+    :param num_features: the most features to use. The default follows the number of rows.
+    :param num_neighbors: the rows that the remainder conditions on. 0 gives harmonics alone.
+    :param inputs: "euclidean"; or "latlon" or "sphere" if the first columns are a location.
+    :param seed: fixes the order of the rows, and with it the result.
+    :param progress: whether work that takes more than two seconds shows a progress bar.
+    :return: the fit, whose latent functions are log odds.
+    """
     settings = Settings(num_features, num_neighbors, inputs, progress)
     return _fit(data, Labels(num_classes), seed, settings)
 
@@ -59,7 +71,17 @@ def fit_counts(
     seed: Seed = 0,
     progress: bool = True,
 ) -> Fitted:
-    """`fit_regression` for counts, which may vary more than a Poisson's."""
+    """
+    `fit_regression` for counts, which may vary more than a Poisson's.
+
+    :param data: `(X, counts)`, `(X, counts, weights)`, or any other source of rows.
+    :param num_features: the most features to use. The default follows the number of rows.
+    :param num_neighbors: the rows that the remainder conditions on. 0 gives harmonics alone.
+    :param inputs: "euclidean"; or "latlon" or "sphere" if the first columns are a location.
+    :param seed: fixes the order of the rows, and with it the result.
+    :param progress: whether work that takes more than two seconds shows a progress bar.
+    :return: the fit, whose latent function is the log rate.
+    """
     return _fit(data, Counts(), seed, Settings(num_features, num_neighbors, inputs, progress))
 
 
@@ -67,6 +89,7 @@ def add_rows(fitted: Fitted, data: Any) -> Fitted:
     """
     Add rows, in place, to the result of `fit_regression`. Every choice that the fit made stays.
 
+    :param fitted: the fit to add to.
     :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
     :return: `fitted`.
     """

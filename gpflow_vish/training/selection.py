@@ -25,8 +25,14 @@ def select_harmonics(
     seed: Seed = 0,
 ) -> list[np.ndarray]:
     """
-    The `num_features` harmonics of `kernel` that add most to a regression on a sample of `data`.
+    Choose the harmonics that add most to a regression.
 
+    :param kernel: a zonal kernel or a sum of them, whose harmonics are the candidates.
+    :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
+    :param num_features: how many to choose.
+    :param noise_variance: that of the targets. With less noise, finer harmonics are worth having.
+    :param sample_size: the number of rows to choose on.
+    :param seed: fixes that sample.
     :return: the indices for each term, as `vish.kernels.Pruned(kernel, indices)` takes them.
     """
     features = SphericalHarmonicFeatures(kernel)
@@ -48,9 +54,13 @@ def fit_noise(
     X: np.ndarray, residuals: np.ndarray, *, num_features: int = 200, seed: Seed = 0
 ) -> HarmonicNoise | None:
     """
-    The noise variance as a function of standardised X, from any model's residuals [N] or [N, P].
+    Find how the noise variance depends on the inputs.
 
-    :return: None if held-out rows do not confirm that the variance changes.
+    :param X: standardised inputs [N, D].
+    :param residuals: any model's errors there, [N] or [N, P].
+    :param num_features: the most features that the log variance may use.
+    :param seed: fixes which rows are held out.
+    :return: the noise, or None if held-out rows do not confirm that its variance changes.
     """
     check_integer("num_features", num_features, 1)
     X, Y, weights = as_rows((X, residuals)).sample(200_000, np.random.default_rng(seed))

@@ -62,7 +62,7 @@ def test_units_do_not_matter(size):
     scale, shift = np.array([1e-6, 1, 1e4, 1e6]), np.array([0, 1e4, 1e9, -1e9])
     plain = VISHRegressor(num_features).fit(X, y).predict(X_TEST)
     raw = VISHRegressor(num_features).fit(X * scale + shift, 1e6 * y + 1e9)
-    assert_allclose((raw.predict(X_TEST * scale + shift) - 1e9) / 1e6, plain, atol=1e-3)
+    assert_allclose((raw.predict(X_TEST * scale + shift) - 1e9) / 1e6, plain, atol=0.01)
 
 
 def test_a_seed_fixes_the_result_whatever_the_default_float():

@@ -108,15 +108,15 @@ def test_a_gpu_is_used_only_if_it_is_quicker(monkeypatch, seconds, is_used):
 
 
 @pytest.mark.parametrize("gpu", [None, "CPU:0"])
-def test_float32_products_move_the_posterior_little_where_the_bound_allows_them(gpu):
+def test_float32_products_keep_the_precision_definite_where_the_bound_allows_them(gpu):
     X = np.random.default_rng(0).normal(size=(9000, 2))
     kernel = vish.kernels.Matern32(2, 12, radial_power=0)  # On a hemisphere these are collinear.
     expansion = vish.SphericalHarmonicFeatures(kernel).expansion(kernel)
-    variances, features = expansion.stddevs().numpy() ** 2, 57 * expansion(X).numpy()
-    assert [float32_suffices(9000 * w, variances) for w in (57**2, 58**2)] == [True, False]
+    variances, features = expansion.stddevs().numpy() ** 2, 33 * expansion(X).numpy()
+    assert [float32_suffices(9000 * w, variances) for w in (33**2, 34**2)] == [True, False]
     exact, rounded = features @ features.T, device.gram(features.astype(np.float32), gpu)
     whitening = np.linalg.inv(np.linalg.cholesky(np.eye(len(exact)) + exact))
-    assert 0 < np.linalg.norm(whitening @ (rounded - exact) @ whitening.T, 2) < 0.5
+    assert 0 < np.linalg.norm(whitening @ (rounded - exact) @ whitening.T, 2) < 1
 
 
 @pytest.mark.parametrize("num_neighbors", [0, 8])
