@@ -28,7 +28,7 @@ def elementary(array: Array) -> ModuleType:
 
 def take(array: Array, rows: Array) -> Array:
     """The given rows of an array. If either is a tensor, so is the result."""
-    is_numpy = isinstance(array, np.ndarray) and not tf.is_tensor(rows)
+    is_numpy = isinstance(array, np.ndarray) and isinstance(rows, np.ndarray | list)
     return array.take(rows, axis=0) if is_numpy else tf.gather(array, rows)
 
 

@@ -217,7 +217,7 @@ class Candidate:
 
     def warm(self) -> Self:
         """Fill the caches that predictions need, so that threads do not all do so at once."""
-        _ = self.residuals, self._standardised, self.kriging and self.conditionals(self.rows.X[:1])
+        _ = self.residuals, self._standardised, self.kriging and self.kriging.warm()
         return self
 
     @cached_property

@@ -58,7 +58,8 @@ class GapModel:
         # having so few of the rows, and counts half.
         halved = maximum((own + squares) / 2, squares - own) - variance
         other_doubt = 1 - (self.usual / maximum(variance / noise, self.usual)) ** 2
-        return maximum(maximum(doubt * (own + squares - variance), other_doubt * halved), 0)
+        # The full model's variance takes its structure for granted, so doubt about that adds to it.
+        return maximum(doubt * (own + squares), other_doubt * halved)
 
     def contradiction(self, X: np.ndarray, mean: np.ndarray) -> float:
         """From 0 to 1, how far a model's mean leaves this one's intervals where rows are few."""

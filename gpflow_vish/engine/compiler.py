@@ -30,4 +30,5 @@ inlined = partial(compiled, forceinline=True)
 
 def plain(values: ArrayLike, dtype: type = float) -> np.ndarray:
     """A writable C array. Any other type or layout would have a loop compiled again."""
-    return np.require(values, dtype, ["C", "W", "E"])
+    array: np.ndarray = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable else array.copy()

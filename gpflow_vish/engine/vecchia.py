@@ -56,24 +56,28 @@ def covariances(shape: np.ndarray, squared: np.ndarray) -> None:
 
 @compiled
 def _gather(
-    points: np.ndarray,
-    noise: np.ndarray,
-    targets: np.ndarray,
-    neighbours: np.ndarray,
-    local: np.ndarray,
-    diagonal: np.ndarray,
+    points: np.ndarray, targets: np.ndarray, neighbours: np.ndarray, local: np.ndarray
 ) -> None:
-    """Fill `local` [k + 1, D, B], with the target last, and the neighbours' noise [k + 1, B]."""
+    """Fill `local` [k + 1, D, B] with the neighbours, and last the target."""
     k = neighbours.shape[1]
     for b in range(len(targets)):
         for j in range(k):
             row = neighbours[b, j]
-            diagonal[j, b] = noise[row] if row >= 0 else 1e100  # A missing row tells nothing.
             for d in range(points.shape[1]):
                 local[j, d, b] = points[row, d]
-        diagonal[k, b] = 0.0
         for d in range(points.shape[1]):
             local[k, d, b] = targets[b, d]
+
+
+@compiled
+def _gather_noise(noise: np.ndarray, neighbours: np.ndarray, diagonal: np.ndarray) -> None:
+    """Fill `diagonal` [k + 1, B] likewise. The target has no noise."""
+    k = neighbours.shape[1]
+    for b in range(len(neighbours)):
+        for j in range(k):
+            row = neighbours[b, j]
+            diagonal[j, b] = noise[row] if row >= 0 else 1e100  # A missing row tells nothing.
+        diagonal[k, b] = 0.0
 
 
 @compiled
@@ -158,44 +162,49 @@ def krige(
     neighbours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """
-    The weights [n, k] of the neighbours, and the variance [n] that they leave at `targets` [n, D].
+    The neighbours' weights [K, n, k], and the variance [K, n] that they leave at `targets` [n, D].
 
-    :param points: the rows [N, D], which are observed with variances `noise` [N].
+    :param points: the rows [N, D].
+    :param noise: their variances [K, N], for K problems. These share the covariances, which cost
+        more than a factorisation does.
     :param values: [N, P], where P may be 0.
     :param neighbours: [n, k], nearest first, with -1 for none.
-    :return: also a weighted sum [n, P + 1] of the squared standardised errors with which each
+    :return: also a weighted sum [K, n, P + 1] of the squared standardised errors with which each
         neighbour's values follow from the nearer ones', and last the sum of the weights. An error
         counts for more the nearer it is, and the more its variance resembles the target's.
     """
-    (n, k), B, P = neighbours.shape, min(_BLOCK, len(targets)), values.shape[1]
-    weights, variances, scatter = np.empty((n, k)), np.empty(n), np.zeros((n, P + 1))
-    local, diagonal = np.empty((k + 1, points.shape[1], B)), np.empty((k + 1, B))
-    lower, last = np.zeros(((k + 1) * (k + 2) // 2, B)), k * (k + 1) // 2
+    (n, k), K, B, P = neighbours.shape, len(noise), min(_BLOCK, len(targets)), values.shape[1]
+    weights, variances, scatter = np.empty((K, n, k)), np.empty((K, n)), np.zeros((K, n, P + 1))
+    local, diagonal = np.zeros((k + 1, points.shape[1], B)), np.empty((k + 1, B))
+    shared, last = np.empty(((k + 1) * (k + 2) // 2, B)), k * (k + 1) // 2
     errors = np.empty((min(k, 3 * _REACH), B))
     for start in range(0, n, _BLOCK):
-        stop, width = start + B, min(B, n - start)
-        _gather(points, noise, targets[start:stop], neighbours[start:stop], local, diagonal)
-        _squared_distances(local, lower, B)
-        covariances(shape, lower.reshape(-1))
-        _factorise(lower, diagonal, width)
-        for p in range(P):
-            for b in range(width):
-                for j in range(len(errors)):
-                    errors[j, b] = values[neighbours[start + b, j], p]
-            _solve(lower, diagonal, errors, width)
-            for j in range(len(errors)):
-                nearness = np.exp(-j / _REACH)
+        near, width = neighbours[start : start + B], min(B, n - start)
+        _gather(points, targets[start : start + B], near, local)
+        _squared_distances(local, shared, B)
+        covariances(shape, shared.reshape(-1))
+        for problem in range(K):
+            lower = shared if problem == K - 1 else shared.copy()
+            _gather_noise(noise[problem], near, diagonal)
+            _factorise(lower, diagonal, width)
+            for p in range(P):
                 for b in range(width):
-                    row = neighbours[start + b, j]
-                    ratio = (lower[last + k, b] + noise[row]) * diagonal[j, b] ** 2
-                    weight = nearness * min(ratio, 1 / ratio)
-                    scatter[start + b, p] += weight * errors[j, b] ** 2
-                    scatter[start + b, P] += weight / P
-        _solve_transposed(lower, diagonal, lower[last : last + k], width)
-        for b in range(width):
-            variances[start + b] = lower[last + k, b]
-            for j in range(k):
-                weights[start + b, j] = lower[last + j, b] if neighbours[start + b, j] >= 0 else 0
+                    for j in range(len(errors)):
+                        errors[j, b] = values[near[b, j], p]
+                _solve(lower, diagonal, errors, width)
+                for j in range(len(errors)):
+                    nearness = np.exp(-j / _REACH)
+                    for b in range(width):
+                        own = lower[last + k, b] + noise[problem, near[b, j]]
+                        ratio = own * diagonal[j, b] ** 2
+                        weight = nearness * min(ratio, 1 / ratio)
+                        scatter[problem, start + b, p] += weight * errors[j, b] ** 2
+                        scatter[problem, start + b, P] += weight / P
+            _solve_transposed(lower, diagonal, lower[last : last + k], width)
+            for b in range(width):
+                variances[problem, start + b] = lower[last + k, b]
+                for j in range(k):
+                    weights[problem, start + b, j] = lower[last + j, b] if near[b, j] >= 0 else 0
     return weights, variances, scatter
 
 
@@ -249,7 +258,8 @@ def misfit(
         for b in range(width):
             for d in range(D):
                 targets[b, d] = points[rows[start + b], d]
-        _gather(points, noise, targets[:width], neighbours[start : start + B], local, diagonal)
+        _gather(points, targets[:width], neighbours[start : start + B], local)
+        _gather_noise(noise, neighbours[start : start + B], diagonal)
         _squared_distances(local, lower, B)
         _covariances_and_terms(shape, lower.reshape(-1), terms)
         _factorise(lower, diagonal, width)

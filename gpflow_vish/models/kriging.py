@@ -93,6 +93,11 @@ class Kriging:
         """Whether every row is a neighbour, so that one factorisation serves all."""
         return self.num_neighbors >= len(self.X)
 
+    def warm(self) -> "Kriging":
+        """Fill the caches that every conditional needs."""
+        _ = self._points, self._relative_noise, self.is_exact and self._inverse_factors
+        return self
+
     def at(
         self, X: np.ndarray, scales: np.ndarray, values: np.ndarray | None = None
     ) -> list[Conditional]:
@@ -135,10 +140,10 @@ class Kriging:
             self._relative_noise[latent], np.full(len(X), CHAIN_NOISE * self.remainder.variance)
         )
         known = np.vstack([self._points, points[order]])
-        weights, variances, _ = vecchia.krige(
+        (weights,), (variances,), _ = vecchia.krige(
             self.remainder.shape,
             known,
-            noise,
+            noise[None],
             known[:, :0].copy(),
             known[len(self.X) :],
             neighbours,
@@ -174,10 +179,10 @@ class Kriging:
     ) -> list[Conditional]:
         values, conditionals = np.zeros((len(self.X), 0)) if values is None else values, []
         ratios = scales / self.scales[neighbours, 0]
-        for noise in self._relative_noise:
-            weights, variances, scatter = vecchia.krige(
-                self.remainder.shape, self._points, noise, values, points, neighbours
-            )
+        results = vecchia.krige(
+            self.remainder.shape, self._points, self._relative_noise, values, points, neighbours
+        )
+        for weights, variances, scatter in zip(*results, strict=True):
             differences = Differences(X, np.ones_like(scales), self.X, neighbours, weights * ratios)
             conditionals.append(Conditional(differences, variances[:, None] * scales**2, scatter))
         return conditionals

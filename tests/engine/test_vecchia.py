@@ -30,17 +30,19 @@ def test_covariances_are_gpflows_at_every_scale():
 def test_kriging_solves_the_dense_equations(num_targets):
     targets = POINTS[:num_targets] + 0.3
     neighbours = np.tile(np.append(ROWS[:11], np.int32(-1)), (num_targets, 1))
-    weights, variances, _ = vecchia.krige(SHAPE, POINTS, NOISE, VALUES, targets, neighbours)
-    cross = KERNEL(POINTS[:11], targets).numpy()
-    expected = np.linalg.solve(KERNEL(POINTS[:11]) + np.diag(NOISE[:11]), cross).T
-    assert_allclose(weights, np.pad(expected, [(0, 0), (0, 1)]), atol=1e-7)
-    assert_allclose(variances, 1.2 - np.sum(expected * cross.T, axis=1), atol=1e-7)
+    noises, cross = np.stack([NOISE, 9 * NOISE]), KERNEL(POINTS[:11], targets).numpy()
+    results = vecchia.krige(SHAPE, POINTS, noises, VALUES, targets, neighbours)
+    for noise, weights, variances, _ in zip(noises, *results, strict=True):
+        expected = np.linalg.solve(KERNEL(POINTS[:11]) + np.diag(noise[:11]), cross).T
+        assert_allclose(weights, np.pad(expected, [(0, 0), (0, 1)]), atol=1e-7)
+        assert_allclose(variances, 1.2 - np.sum(expected * cross.T, axis=1), atol=1e-7)
 
 
 def test_the_scatter_of_prior_draws_is_one_on_average():
     root = np.linalg.cholesky(KERNEL(POINTS) + np.diag(NOISE))
     draws = root @ np.random.default_rng(1).normal(size=(45, 3000))
-    *_, scatter = vecchia.krige(SHAPE, POINTS, NOISE, draws, POINTS[:1] + 0.3, ROWS[None, :20])
+    target = POINTS[:1] + 0.3
+    *_, (scatter,) = vecchia.krige(SHAPE, POINTS, NOISE[None], draws, target, ROWS[None, :20])
     assert scatter[0, :-1].mean() / scatter[0, -1] == pytest.approx(1, abs=0.03)
 
 

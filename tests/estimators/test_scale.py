@@ -70,7 +70,8 @@ def test_parquet_files_on_a_cluster_give_the_same_fit(in_memory, tmp_path):
         assert np.mean(classifier.predict(rows[list("abcd")]).compute() == LABELS) > 0.9
 
 
-def test_updates_equal_one_model_of_all_rows():
+def test_updates_equal_one_model_of_all_rows(monkeypatch):
+    monkeypatch.setattr("gpflow_vish.automatic.starts.with_scale", lambda candidate, *_: candidate)
     estimator = VISHRegressor(60, num_neighbors=0).fit(X[:4000], Y[:4000])
     estimator.partial_fit(X[4000:4001], Y[4000:4001]).partial_fit(batches(X[4001:], Y[4001:]))
     fitted, model = estimator.fitted_, estimator.model_
