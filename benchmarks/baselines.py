@@ -109,10 +109,9 @@ def train_svgp(
     seconds: float,
     score: Callable[[gpflow.models.SVGP], float],
     natural: bool = False,
-    goal: float = -np.inf,
 ) -> tuple[gpflow.models.SVGP, list[tuple[float, float]]]:
     """
-    Adam at 0.01 on batches of 1,000, with natural gradients for q if asked, until time or `goal`.
+    Adam at 0.01 on batches of 1,000, with natural gradients for q if asked, for `seconds`.
 
     Returns the model, and (seconds, score) at times that grow by a quarter. Scoring is not timed.
     """
@@ -133,7 +132,7 @@ def train_svgp(
         adam.minimize(loss, model.trainable_variables)
 
     curve, steps = [], 0
-    while not curve or (curve[-1][0] < seconds and curve[-1][1] > goal):
+    while not curve or curve[-1][0] < seconds:
         checkpoint = min(1.25 * curve[-1][0] if curve else 4, seconds)
         while perf_counter() - start < checkpoint:
             # The natural step warms up to 0.1, and then decays to average out the batches' noise.

@@ -1,20 +1,24 @@
-"""The tasks of `benchmarks.everything`, each with its baseline."""
+"""The tasks of `benchmarks.everything`, each beside what a user would otherwise run."""
 
+import pickle
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import dask.array as da
 import gpflow
+import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
-from sklearn.model_selection import cross_val_score
+from sklearn.base import clone
 
 import gpflow_vish as vish
 from benchmarks import baselines
-from benchmarks.baselines import exact_gpr
+from benchmarks.frames import LEVELS, for_lightgbm
+from benchmarks.peers import boosted
 from benchmarks.timing import measure, timed
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 
@@ -35,24 +39,6 @@ class Case(NamedTuple):
 def all_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
     for cases in (estimator_cases, variant_cases, model_cases, stock_cases, sphere_cases):
         yield from cases(X, y)
-
-
-@cache
-def blas_rate() -> float:
-    """Rows times squared features in a second of syrk, at a size that suits it."""
-    features = np.random.default_rng(0).normal(size=(1000, 4096))
-    return 1000**2 * 4096 / measure(lambda: features @ features.T).later
-
-
-def syrk(num_rows: int, owner: object) -> tuple[str, Callable[[], float]]:
-    """The BLAS limit for one pass with the features of a model or an estimator."""
-
-    def seconds() -> float:
-        model = getattr(owner, "model_", owner)
-        size = model.inducing_variable.num_inducing
-        return num_rows * size**2 / blas_rate()
-
-    return "syrk", seconds
 
 
 def later(task: Task) -> Callable[[], float]:
@@ -95,59 +81,76 @@ def in_dask(X: np.ndarray) -> da.Array:
 
 
 def estimator_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
-    N, regressor, classifier = len(X), VISHRegressor(progress=False), VISHClassifier(progress=False)
-    # From lengthscales of 1, a GPR of 50 inputs has no gradient and stops at once.
-    exact = "GPR", once(partial(exact_gpr, X, y, np.sqrt(X.shape[1])))
-    fit = partial(regressor.fit, X, y)
-    yield Case("Regressor: fit", fit, *(exact if N <= SMALL else syrk(N, regressor)))
-    predict = partial(regressor.predict, return_std=True)
-    yield Case("Regressor: predict", partial(predict, X), *syrk(N, regressor))
+    regressor, classifier = VISHRegressor(progress=False), VISHClassifier(progress=False)
+    (trees, seconds), some = timed(partial(boosted, X, y)), X[:MEDIUM]
+    yield Case("Regressor: fit", partial(regressor.fit, X, y), "LightGBM", lambda: seconds)
+    predict, means = partial(regressor.predict, return_std=True), partial(trees.predict, some)
+    yield Case("Regressor: intervals", partial(predict, some), "LightGBM's means", later(means))
     svgp = "SVGP, 500 points", later(one_row(points_svgp(X, 500), X))
     yield Case("Regressor: one row", partial(predict, X[:1]), *svgp)
-    yield Case("Classifier: fit", partial(classifier.fit, X, y > 0), *syrk(N, classifier))
-    yield Case("Classifier: predict", partial(classifier.predict_proba, X), *syrk(N, classifier))
-    if X.shape[1] == USUAL_WIDTH and N > SMALL:
-        update = partial(regressor.partial_fit, X[:MEDIUM], y[:MEDIUM])
-        yield Case("Regressor: add 100,000 rows", update, *syrk(MEDIUM, regressor))
+    peer = "LightGBM", once(partial(boosted, X, y > 0, objective="binary"))
+    yield Case("Classifier: fit", partial(classifier.fit, X, y > 0), *peer)
+    if X.shape[1] != USUAL_WIDTH:
+        return
+    few, shap = X[:SMALL], partial(trees.predict, X[:SMALL], pred_contrib=True)
+    yield Case("Explain 1,000 rows", partial(regressor.explain, few), "LightGBM's SHAP", once(shap))
+    draws = "`sample_y`", once(partial(regressor.sample_y, few, 10))
+    yield Case("Ten functions", lambda: vish.sample_posterior(regressor, 10)(few), *draws)
+    with TemporaryDirectory() as folder:
+        path, pickled = Path(folder) / "fit.vish", lambda: pickle.loads(pickle.dumps(regressor))
+        round_trip = "Save and load", lambda: (vish.save(regressor, path), vish.load(path))
+        yield Case(*round_trip, "pickle, in memory", later(pickled))
+    if len(X) > SMALL:
+        update = partial(regressor.partial_fit, few + 1e-3, y[:SMALL])
+        yield Case("Add 1,000 rows", update, "LightGBM afresh", lambda: seconds)
 
 
 def variant_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
-    N, regressor = len(X), VISHRegressor(progress=False)
-    if X.shape[1] != USUAL_WIDTH or N > MEDIUM:
+    regressor, rng = VISHRegressor(progress=False), np.random.default_rng(0)
+    if X.shape[1] != USUAL_WIDTH or len(X) > MEDIUM:
         return
-    counter = VISHRegressor(likelihood="poisson", progress=False)
-    counts = np.random.default_rng(0).poisson(np.exp(y / 2))
-    yield Case("Counts: fit", partial(counter.fit, X, counts), *syrk(N, counter))
-    mapper = VISHRegressor(inputs="latlon", progress=False)
-    places = vish.sphere.to_latlon(X[:, :3]).numpy()
-    yield Case("Globe: fit", partial(mapper.fit, places, y), *syrk(N, mapper))
-    if N <= SMALL:
-        five_fits = "five fits", lambda: 5 * timed(partial(regressor.fit, X[:800], y[:800]))[1]
-        yield Case("Five-fold validation", partial(cross_val_score, regressor, X, y), *five_fits)
-    else:
-        in_memory = "in memory", once(partial(regressor.fit, X, y))
-        yield Case("Regressor: fit on Dask", partial(regressor.fit, in_dask(X), y), *in_memory)
+    counts = rng.poisson(np.exp(y / 2))
+    count = partial(clone(regressor).set_params(likelihood="poisson").fit, X, counts)
+    yield Case(
+        "Counts: fit", count, "LightGBM", once(lambda: boosted(X, counts, objective="poisson"))
+    )
+    places, mapper = vish.sphere.to_latlon(X[:, :3]).numpy(), clone(regressor)
+    place = partial(mapper.set_params(inputs="latlon").fit, places, y)
+    yield Case("Globe: fit", place, "LightGBM", once(partial(boosted, places, y)))
+
+    levels = rng.integers(len(X) // 30, size=len(X))
+    frame = pd.DataFrame(np.where(rng.random(X.shape) < 0.05, np.nan, X)).add_prefix("x")
+    frame["shop"] = np.char.add("shop ", levels.astype(str))
+    frame["time"] = pd.date_range("2024", "2026", len(X), tz="UTC")
+    data = frame, y + np.sin(levels) + (frame["time"].dt.weekday > 4).to_numpy()
+    peer = "LightGBM", once(lambda: boosted(for_lightgbm(frame), data[1]))
+    yield Case("Text, times and gaps: fit", partial(regressor.fit, *data), *peer)
+
+    def quantiles() -> np.ndarray:
+        return regressor.fit(X, y).predict_quantiles(X, LEVELS)
+
+    def by_level() -> list[np.ndarray]:
+        return [boosted(X, y, objective="quantile", alpha=level).predict(X) for level in LEVELS]
+
+    yield Case("Three quantiles: fit and predict", quantiles, "LightGBM", once(by_level))
+    in_memory = "in memory", once(partial(regressor.fit, X, y))
+    yield Case("Regressor: fit on Dask", partial(regressor.fit, in_dask(X), y), *in_memory)
+    choose = partial(vish.training.choose_kernel, (X, y), 200, progress=False)
+    yield Case("choose_kernel", choose, "k-means", once(partial(baselines.inducing_points, X, 200)))
 
 
 def model_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
-    model = collapsed(X, y)
-    one_pass, read = syrk(len(X), model), lambda: collapsed(X, y).sums()
-    yield Case("CollapsedGPR: build and sum", read, *one_pass)
-    yield Case(
-        "The same on Dask", lambda: collapsed(in_dask(X), y).sums(), "in memory", later(read)
-    )
+    model, read = collapsed(X, y), lambda: collapsed(X, y).sums()
+    size, as_many = model.inducing_variable.num_inducing, "SGPR, as many points"
     train = partial(vish.training.fit, progress=False)
-    yield Case("training.fit", lambda: train(collapsed(X, y)), *one_pass)
+    tuned = as_many, once(partial(baselines.TunedSGPR, X, y, size))
+    yield Case("CollapsedGPR: fit", lambda: train(collapsed(X, y)), *tuned)
+    compiled = as_many, later(partial(baselines.cached_predict(points_svgp(X, size)), X))
     model.sums()
-    yield Case("CollapsedGPR: predict", partial(model.predict, X), *one_pass)
-    if X.shape[1] != USUAL_WIDTH:
-        return
-    predict = "predict", later(partial(model.predict, X))
-    yield Case("Ten function samples", lambda: vish.sample_posterior(model, 10)(X), *predict)
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.vish"
-        build = "building it", later(partial(collapsed, X, y))
-        yield Case("Save and load", lambda: (vish.save(model, path), vish.load(path)), *build)
+    yield Case("CollapsedGPR: predict", partial(model.predict, X), *compiled)
+    if X.shape[1] == USUAL_WIDTH:
+        on_dask = "CollapsedGPR: sums on Dask", lambda: collapsed(in_dask(X), y).sums()
+        yield Case(*on_dask, "in memory", later(read))
 
 
 def stock_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
@@ -163,25 +166,16 @@ def stock_cases(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
     compiled = as_many, once(partial(baselines.cached_predict(points, with_noise=False), X))
     yield Case("SVGP: predict_f", partial(svgp.predict_f, X), *compiled)
 
-    def natural() -> None:
-        model = gpflow.models.SVGP(kernel, gpflow.likelihoods.StudentT(), features)
-        vish.training.fit_natural(model, data, max_passes=3, progress=False)
-
     if len(X) <= MEDIUM:
-        yield Case("fit_natural: three passes", natural, *syrk(3 * len(X), svgp))
         ours = gpflow.models.SGPR(data, kernel, features)
         theirs = gpflow.models.SGPR(data, points.kernel, points.inducing_variable)
         yield Case("SGPR: step", gradients(ours), as_many, later(gradients(theirs)))
 
 
 def sphere_cases(X: np.ndarray, _: np.ndarray) -> Iterator[Case]:
-    if X.size > 3e7:
-        return
     x = vish.sphere.project(np.column_stack([X, np.full(len(X), 2.0)]))
-    y, points, variable = tf.roll(x, 1, 0), x.numpy(), tf.Variable(x)
-    normalise = "normalising", later(lambda: points / np.linalg.norm(points, axis=1)[:, None])
-    yield Case("Log, then exp", lambda: vish.sphere.exp(x, vish.sphere.log(x, y)), *normalise)
-    step = partial(vish.sphere.RiemannianAdam().apply_gradients, [(y, variable)])
-    yield Case("RiemannianAdam: step", step, *normalise)
-    yield Case("Fréchet mean", partial(vish.sphere.frechet_mean, points), *normalise)
-    yield Case("Fréchet median", partial(vish.sphere.frechet_median, points), *normalise)
+    steps = (
+        partial(optimizer.apply_gradients, [(tf.roll(x, 1, 0), tf.Variable(x))])
+        for optimizer in (vish.sphere.RiemannianAdam(), keras.optimizers.Adam())
+    )
+    yield Case("RiemannianAdam: step", next(steps), "Keras's Adam", later(next(steps)))

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
+from threadpoolctl import threadpool_limits
 
 import gpflow_vish as vish
 from benchmarks.gpu_exported import synthetic_rows
@@ -43,26 +44,27 @@ def fastest_syrk(num_features: int, num_rows: int) -> Callable[[], Any]:
     return min(trials, key=lambda trial: trial[0])[1]
 
 
-def compare(degree: int, num_rows: int) -> list:
-    data, kernel = synthetic_rows(num_rows), vish.kernels.Matern32(8, degree)
+def compare(width: int, degree: int, num_rows: int) -> list:
+    (X, Y), kernel = synthetic_rows(num_rows), vish.kernels.Matern32(width, degree)
+    data = X[:, :width].copy(), Y
+    model = vish.models.CollapsedGPR(data, kernel, progress=False)
 
     def read() -> None:
         vish.models.CollapsedGPR(data, kernel, progress=False).sums()
 
     with PeakMemory() as memory:
-        first = timed(read)[1]
-    M = vish.harmonics.num_harmonics(9, degree)
-    syrk = fastest_syrk(M, num_rows)
-    ours, theirs = np.min([[timed(read)[1], timed(syrk)[1]] for _ in range(5)], axis=0)
-    return [
-        f"{num_rows:,}",
-        M,
-        first,
-        ours,
-        theirs,
-        ours / theirs,
-        memory.peak_mb - memory.start_mb,
-    ]
+        first = timed(model.sums)[1]
+    M, predict = model.inducing_variable.num_inducing, partial(model.predictor(), data[0])
+    ours, theirs, predicting = best_times(read, fastest_syrk(M, num_rows), predict)
+    with threadpool_limits(1):
+        speed_ups = best_times(read, predict) / [ours, predicting]
+    growth = f"{memory.peak_mb - memory.start_mb:.0f}"
+    return [f"{num_rows:,}", M, first, ours, theirs, ours / theirs, growth, *speed_ups]
+
+
+def best_times(*tasks: Callable[[], Any]) -> np.ndarray:
+    """The tasks take turns, so that a slow spell of the machine falls on all alike."""
+    return np.min([[timed(task)[1] for task in tasks] for _ in range(5)], axis=0)
 
 
 def main() -> None:
@@ -70,7 +72,8 @@ def main() -> None:
     parser.add_argument("--batches", type=int, default=32, help="rows, in units of 16,384")
     num_rows = 16384 * parser.parse_args().batches
     header = ["Rows", "M", "First pass (s)", "Pass (s)", "syrk (s)", "Ratio", "Extra memory (MB)"]
-    cases = [(3, num_rows), (3, 4 * num_rows), (4, num_rows)]
+    header += ["All threads' speed-up: pass", "Prediction"]
+    cases = [(1, 32, 4 * num_rows), (8, 3, 4 * num_rows), (8, 4, num_rows // 2)]
     print_table(header, (compare(*case) for case in cases))
 
 

@@ -3,11 +3,12 @@ Time and memory at the paper's number of flights, at ten times that, and on Dask
 
     python -m benchmarks.scale [--data airline.csv.gz]
 
-The rows are real flights resampled with replacement, so accuracy would mean nothing here. They
+The rows are real flights, resampled and jittered, so accuracy would mean nothing here. They
 are written to a temporary folder, 72 bytes each, and mapped from there.
 """
 
 import argparse
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -24,6 +25,7 @@ from benchmarks.memory import PeakMemory
 from benchmarks.tables import airline
 from benchmarks.timing import print_table, timed
 from gpflow_vish.data.blocks import read
+from gpflow_vish.estimators import VISHRegressor
 
 BLOCK = 250_000
 COLUMNS = 9  # Eight inputs, then the target.
@@ -34,7 +36,8 @@ def write_resampled(data: Path | None, num_rows: int, path: Path) -> None:
     flights = (flights - flights.mean(axis=0)) / flights.std(axis=0)
     with path.open("wb") as file:
         for start in range(0, num_rows, BLOCK):
-            rng.choice(flights, min(BLOCK, num_rows - start)).tofile(file)
+            rows = rng.choice(flights, min(BLOCK, num_rows - start))
+            (rows + rng.uniform(-1e-3, 1e-3, rows.shape)).tofile(file)  # Copies would be merged.
 
 
 def mapped(path: Path, num_rows: int) -> np.ndarray:
@@ -61,9 +64,17 @@ def from_disk(path: Path, num_rows: int, degree: int) -> list[float]:
     return [fit, one_pass, predict, memory.peak_mb]
 
 
-def in_new_process(path: Path, num_rows: int, degree: int) -> list[float]:
+def estimator_costs(path: Path, num_rows: int, is_in_memory: bool) -> list[object]:
+    table = mapped(path, num_rows)
+    table = np.array(table) if is_in_memory else table
+    with PeakMemory() as memory:
+        fit = timed(lambda: VISHRegressor(progress=False).fit(table[:, :-1], table[:, -1]))[1]
+    return [f"{num_rows:,}", "memory" if is_in_memory else "disk", fit, f"{memory.peak_mb:,.0f}"]
+
+
+def in_new_process(function: Callable[..., list], *arguments: object) -> list:
     with ProcessPoolExecutor(1, get_context("spawn")) as executor:
-        return executor.submit(from_disk, path, num_rows, degree).result()
+        return executor.submit(function, *arguments).result()
 
 
 def on_workers(path: Path, num_rows: int, degree: int, workers: int) -> list[float]:
@@ -95,10 +106,16 @@ def main() -> None:
     with TemporaryDirectory(dir=options.folder) as folder:
         path = Path(folder) / "flights.bin"
         write_resampled(options.data, 10 * N, path)
-        small, large = (in_new_process(path, rows, degree) for rows in (N, 10 * N))
+        small, large = (in_new_process(from_disk, path, rows, degree) for rows in (N, 10 * N))
         print_table(
             ["Rows", "Fit (s)", "One pass (s)", "Prediction (s)", "Peak memory (MB)"],
             [[f"{N:,}", *small], [f"{10 * N:,}", *large], ["Ratio", *np.divide(large, small)]],
+        )
+        print()
+        sizes = (N // 10, True), (N, True), (10 * N, False)
+        print_table(
+            ["`VISHRegressor`'s rows", "In", "Fit (s)", "Peak memory (MB)"],
+            (in_new_process(estimator_costs, path, *size) for size in sizes),
         )
         one, two = (on_workers(path, N, degree, workers) for workers in (1, 2))
     print()

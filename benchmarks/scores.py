@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.baselines import Predict
 from benchmarks.memory import PeakMemory
+from benchmarks.peers import boosted
 from benchmarks.tables import Split
 from benchmarks.timing import timed
 from gpflow_vish.estimators import VISHRegressor
@@ -59,4 +60,11 @@ def boosting(X: np.ndarray, y: np.ndarray) -> Predict:
     """Its variance is constant: the squared error on its own validation rows."""
     model = HistGradientBoostingRegressor(max_iter=300, early_stopping=True, random_state=0)
     variance = -2 * model.fit(X, y).validation_score_[-1]
+    return lambda X: (model.predict(X), np.full(len(X), variance))
+
+
+def lightgbm(X: np.ndarray, y: np.ndarray) -> Predict:
+    """Its variance is constant too."""
+    model = boosted(X, y)
+    variance = model.best_score["valid_0"]["l2"]
     return lambda X: (model.predict(X), np.full(len(X), variance))

@@ -1,7 +1,7 @@
 """
 One SVGP script with k-means points on standardised inputs, and with harmonic features on raw ones.
 
-    python -m benchmarks.swap --data FOLDER [--tables power ...] [--seconds 60]
+    python -m benchmarks.swap --data FOLDER [--tables power ...] [--seconds 80]
 """
 
 import argparse
@@ -28,7 +28,7 @@ def likelihood_for(task: Task) -> gpflow.likelihoods.Likelihood:
     if task.name == "bike_hourly":
         return gpflow.likelihoods.Poisson()
     if not task.has_labels:
-        return gpflow.likelihoods.Gaussian()
+        return gpflow.likelihoods.Gaussian(0.25)  # From 1, Adam would need hundreds more steps.
     classes = int(task.data.y.max()) + 1
     return vish.likelihoods.Softmax(classes) if classes > 2 else vish.likelihoods.Logistic()
 
@@ -117,16 +117,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
     parser.add_argument("--tables", nargs="*", choices=TABLES, default=TABLES)
     parser.add_argument("--sizes", nargs="+", type=int, default=[200, 500])
-    parser.add_argument("--seconds", type=float, default=60, help="for the inducing points")
-    parser.add_argument("--script-seconds", type=float, default=15, help="for the features")
+    parser.add_argument("--seconds", type=float, default=80, help="for 500 inducing points")
+    parser.add_argument("--script-seconds", type=float, default=35, help="for 500 features")
     options = parser.parse_args()
     print_table(["M = 500", "GPflow's step (ms)", "Ours (ms)", "Ratio"], step_times(500))
     print()
     header = ["Table", "M, of which we use", "Points", "Their gain in the second half"]
     header += ["Features, same script", "Features, `fit`", "Its time (s)", "Times sooner"]
     tasks = (load_task(name, options.data) for name in options.tables)
-    limits = options.seconds, options.script_seconds
-    print_table(header, (race(task, size, *limits) for task in tasks for size in options.sizes))
+    rates = np.array([options.seconds, options.script_seconds]) / 500
+    print_table(header, (race(task, M, *(M * rates)) for task in tasks for M in options.sizes))
 
 
 if __name__ == "__main__":

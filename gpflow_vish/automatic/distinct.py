@@ -35,6 +35,16 @@ class DistinctRows(NamedTuple):
     def followed_by(self, other: "DistinctRows") -> Self:
         return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
 
+    def updated(self, new: "DistinctRows") -> Self:
+        """With later rows. Those that come again are copies, as in `merge_copies`."""
+        earlier = group_rows(np.vstack([self.X, new.X]))[1][self.num_rows :, None]
+        recurs = earlier < self.num_rows
+        is_copy = (
+            recurs & np.isclose(new.Y, self.Y[(earlier * recurs)[:, 0]], 1e-12, 0).all(1)[:, None]
+        )
+        counts = new.counts * ~is_copy if 2 * is_copy.sum() > recurs.sum() else new.counts
+        return self.followed_by(new._replace(counts=counts)).merged()
+
     @property
     def num_rows(self) -> int:
         return len(self.X)

@@ -21,7 +21,7 @@ from gpflow_vish.automatic.preparation import (
     choose_transform,
     draw_rows,
     layout_of,
-    name_bad_location,
+    naming_bad_locations,
     points_between,
     stations_first,
 )
@@ -31,43 +31,43 @@ from gpflow_vish.automatic.search.groups import linear_group
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.shape import ErrorShape
-from gpflow_vish.checks import RowError
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.models import Sums
 from gpflow_vish.parallel import share_of_cores
+
+MANY_REPEATS = 3
+"""The rows for each input from which merged rows no longer show the shape of the errors."""
 
 
 def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
     """Draw as many rows as a model may keep, and fit to them."""
     source = source.map(family.encode)
-    try:
+    with naming_bad_locations(source, settings):
         kept, is_whole = draw_rows(source, family, settings, seed)
         result = fit_rows(kept, None if is_whole else source, family, settings)
-    except RowError:
-        name_bad_location(source, settings)
-        raise
-    if family.is_gaussian:
+    if not family.is_gaussian:
+        return result
+    with share_of_cores(settings.n_jobs):
         warn_of_outliers(result, result.memory.rows if result.memory else kept, source)
-        if kept.counts.mean() >= 3:
-            return _with_shape_of_repeats(
-                result,
-                source.sample(settings.variance_rows, np.random.default_rng(seed)),
-                kept.counts.mean(),
-            )
-    return result
+        if kept.counts.mean() < MANY_REPEATS:
+            return result
+        sample = source.sample(settings.variance_rows, np.random.default_rng(seed))
+        return with_shape(result, _shape_of_repeats(result, sample, kept.counts.mean()))
 
 
-def _with_shape_of_repeats(result: Result, sample: Batch, repeats: float) -> Result:
-    """Merged rows hide the shape of the errors. But then no row sways its own prediction much."""
-    posterior, (_, Y, weights) = result.posterior, result.transform.targets(sample)
-    assert isinstance(posterior, Posterior)
+def with_shape(result: Result, shape: ErrorShape | None) -> Result:
+    assert isinstance(result.posterior, Posterior)
+    widths = result.posterior.widths._replace(shape=shape)
+    return replace(result, posterior=replace(result.posterior, widths=widths))
+
+
+def _shape_of_repeats(result: Result, sample: Batch, repeats: float) -> ErrorShape | None:
+    """From the errors of training rows. Among many repeats, none sways its own prediction much."""
+    _, Y, weights = result.transform.targets(sample)
     mean, variance, own = result.marginals.moments(sample.X, with_noise=True)
     stddev, is_counted = np.sqrt(variance + own), weights[:, 0] > 0
     errors = (Y - mean) / stddev * np.sqrt(weights * (repeats + 1) / (repeats - 1))
-    shape = ErrorShape.fit(*(values[is_counted] for values in (errors, mean, stddev)))
-    return replace(
-        result, posterior=replace(posterior, widths=posterior.widths._replace(shape=shape))
-    )
+    return ErrorShape.fit(*(values[is_counted] for values in (errors, mean, stddev)))
 
 
 def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: Settings) -> Result:

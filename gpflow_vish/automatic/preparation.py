@@ -1,5 +1,7 @@
 """What the automatic fit does first: draw rows, and choose how to transform them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from gpflow_vish.automatic.transform.categories import NUM_FOLDS, with_effects
 from gpflow_vish.automatic.transform.columns import Columns
 from gpflow_vish.automatic.transform.inputs import location_width, unit_vectors
 from gpflow_vish.automatic.transform.jumps import find_jumps
-from gpflow_vish.checks import check_rows
+from gpflow_vish.checks import RowError, check_rows
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.parallel import in_blocks
 
@@ -83,9 +85,14 @@ def stations_first(rows: DistinctRows, count: int, settings: Settings) -> Distin
     return rows.rows(np.argsort(is_later, kind="stable"))
 
 
-def name_bad_location(source: Rows, settings: Settings) -> None:
-    """Raise the error about a location again, with its row in the source and not in a sample."""
-    source.sum(partial(_check_locations, settings), 2**17)
+@contextmanager
+def naming_bad_locations(source: Rows, settings: Settings) -> Iterator[None]:
+    """An error about a location then names its row in the source, and not in a sample."""
+    try:
+        yield
+    except RowError:
+        source.sum(partial(_check_locations, settings), 2**17)
+        raise
 
 
 def _check_locations(settings: Settings, batch: Batch) -> list[int]:

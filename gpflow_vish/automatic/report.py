@@ -8,9 +8,9 @@ import numpy as np
 from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.result import Result
 from gpflow_vish.automatic.terms import features_by_columns, local_columns, name_of
+from gpflow_vish.automatic.transform.columns import CALENDAR
 
 _WIDTH, _MAX_INPUTS, _MAX_INTERACTIONS = 100, 10, 6
-_CYCLES = {1.0: "day", 7.0: "week", 365.2425: "year"}
 
 
 def term_names(result: Result, names: Sequence[str]) -> list[str]:
@@ -67,7 +67,7 @@ def _columns(result: Result, names: Sequence[str]) -> list[str]:
         "Categories": [f"{names[c.column]} ({len(c.keys):,} levels)" for c in columns.categories],
         "Jumps": [f"{names[c]} at {threshold:.4g}" for c, threshold in columns.jumps],
         "Cycles on offer": [
-            f"{names[c]} ({_CYCLES.get(period, period) if c in columns.times else period})"
+            f"{names[c]} ({CALENDAR.get(period, period) if c in columns.times else period})"
             for c, period in columns.cycles
         ],
     }

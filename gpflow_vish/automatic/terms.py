@@ -61,6 +61,8 @@ def split_prediction(result: Result, X: np.ndarray, names: Sequence[str]) -> lis
     through the remainder, and "similar rows" is what those effects leave.
     """
     (inputs, targets), posterior = result.transform, result.posterior
+    reserved = {"baseline", "similar rows", *["location"] * bool(inputs.location_width)}
+    names = [f"{name} (column)" if name in reserved else name for name in names]
     usual = result.memory.rows.X[:2000] if result.memory else None
     parts, baseline = {}, 0.0
     if isinstance(posterior.harmonics, Predictor):

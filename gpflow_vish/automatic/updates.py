@@ -8,8 +8,9 @@ import numpy as np
 from gpflow_vish.automatic import pipeline
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Gaussian
+from gpflow_vish.automatic.outliers import warn_of_outliers
 from gpflow_vish.automatic.posterior import Posterior
-from gpflow_vish.automatic.preparation import draw_rows
+from gpflow_vish.automatic.preparation import draw_rows, naming_bad_locations
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.settings import MAX_NEIGHBORS, Settings
 from gpflow_vish.data import ArrayRows, Rows
@@ -24,22 +25,35 @@ def update(result: Result, source: Rows, settings: Settings, seed: int) -> Resul
     If it still has all its old ones, it makes its choices again: when they are few, when they have
     doubled, and when the new rows contradict it.
     """
-    new, is_whole = draw_rows(source, Gaussian(), settings, seed, allow_none=True)
-    memory = result.memory and _tested(result, result.memory, new)
-    if memory is None or not memory.is_whole or not _is_due(memory, new, settings):
-        return _added(replace(result, memory=memory), source, new, is_whole, settings)
+    with naming_bad_locations(source, settings):
+        new, is_whole = _draw(result, source, settings, seed)
+        memory = result.memory and _tested(result, result.memory, new)
+        if memory is None or not memory.is_whole or not _is_due(memory, new, settings):
+            return _added(replace(result, memory=memory), source, new, is_whole, settings)
     if not is_whole:  # The old rows are then too few to sway the choices.
         old = ArrayRows(*memory.rows[:3], allow_missing=True)
         return add(pipeline.fit(source, Gaussian(), settings, seed), old, settings)
-    rows = memory.rows.followed_by(new).merged()
-    rows = rows.rows(np.random.default_rng(seed).permutation(rows.num_rows))
-    return pipeline.fit_rows(rows, None, Gaussian(), settings)
+    rows, room = memory.rows.updated(new), settings.kept_size(sum(source.widths()))
+    order = np.random.default_rng(seed).permutation(rows.num_rows)
+    all_rows = ArrayRows(*rows[:3], allow_missing=True) if rows.num_rows > room else None
+    with naming_bad_locations(source, settings):
+        chosen = pipeline.fit_rows(rows.rows(order[:room]), all_rows, Gaussian(), settings)
+    warn_of_outliers(chosen, (chosen.memory.rows if chosen.memory else rows), source)
+    if rows.counts.mean() >= pipeline.MANY_REPEATS and isinstance(result.posterior, Posterior):
+        return pipeline.with_shape(chosen, result.posterior.widths.shape)  # Merged rows hide it.
+    return chosen
 
 
 def add(result: Result, source: Rows, settings: Settings) -> Result:
     """The fit with more rows, and with every choice as it was."""
-    new, is_whole = draw_rows(source, Gaussian(), settings, 0, allow_none=True)
-    return _added(result, source, new, is_whole, settings)
+    return _added(result, source, *_draw(result, source, settings, 0), settings)
+
+
+def _draw(result: Result, source: Rows, settings: Settings, seed: int) -> tuple[DistinctRows, bool]:
+    widths = result.transform.inputs.input_width, len(result.transform.targets.mean)
+    if source.widths() != widths:
+        raise ValueError(f"The numbers of inputs and targets were {widths}, not {source.widths()}.")
+    return draw_rows(source, Gaussian(), settings, seed, allow_none=True)
 
 
 def _tested(result: Result, memory: Memory, new: DistinctRows) -> Memory:
@@ -64,8 +78,11 @@ def _is_due(memory: Memory, new: DistinctRows, settings: Settings) -> bool:
 
 
 def _is_outside(result: Result, rows: DistinctRows) -> np.ndarray:
+    """Beyond the old range, or with a new level or gap that matters more than the noise does."""
     inputs = result.transform.inputs
-    return inputs.with_excess(rows.X)[1][:, 0] > inputs.margin**2
+    scaled, excess = inputs.with_excess(rows.X)
+    unknown = inputs.columns.variance(rows.X) if inputs.columns else 0
+    return np.any((excess > inputs.margin**2) | (unknown > result.posterior.nugget(scaled)), axis=1)
 
 
 def _added(
@@ -75,8 +92,9 @@ def _added(
         return result
     if np.mean(_is_outside(result, new.rows(slice(_TESTED_ROWS)))) > 0.25:
         warn(
-            "Many of the new rows lie outside the range for which the features were chosen, so the "
-            "model learns little from them. Fit all the rows again, as a stream if they are many.",
+            "Many of the new rows lie outside the range or the levels for which the features were "
+            "chosen, so the model learns little from them. Fit all the rows again, as a stream if "
+            "they are many.",
             stacklevel=4,
         )
     transform, posterior, memory = result.transform, result.posterior, result.memory
@@ -108,4 +126,4 @@ def _remembering(
         chosen = np.random.default_rng(num_seen).permutation(old.num_rows)
         old = old.rows(np.sort(chosen[: round(room * memory.num_seen / num_seen)]))
         new = new.rows(slice(room - old.num_rows))
-    return memory._replace(rows=old.followed_by(new).merged(), is_whole=is_whole, num_seen=num_seen)
+    return memory._replace(rows=old.updated(new), is_whole=is_whole, num_seen=num_seen)

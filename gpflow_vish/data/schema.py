@@ -6,12 +6,14 @@ becomes a hash, so that batches and partitions agree on a level without a list o
 """
 
 import re
-from collections.abc import Hashable, Sequence
-from datetime import date, datetime, timedelta
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from hashlib import blake2b
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,7 +21,8 @@ import numpy as np
 NUMBER, CATEGORY, TIME, DURATION = "numbers", "categories", "times", "durations"
 
 _DAY, _SECOND, _EPOCH = np.timedelta64(1, "D"), np.timedelta64(1, "s"), np.datetime64(0, "D")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d:\d\d.*)?)?")
+_BOOLEANS = {"True": True, "False": False}
 _INTEGER, _NUMERAL = (
     re.compile(r"0|-?[1-9]\d{0,14}"),
     re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?"),
@@ -49,7 +52,10 @@ class Schema(NamedTuple):
             CATEGORY if position in categories else _kind(name, column)
             for position, (name, column) in enumerate(columns)
         ]
-        return cls(tuple(kinds), tuple(getattr(c.dtype, "time_zone", None) for _, c in columns))
+        zones = [
+            _zone(*pair) if k == TIME else None for pair, k in zip(columns, kinds, strict=True)
+        ]
+        return cls(tuple(kinds), tuple(zones))
 
     @classmethod
     def of_numbers(cls, width: int) -> Self:
@@ -120,19 +126,17 @@ def _kind(name: Hashable, column: Any) -> str:
     if column.dtype in (nw.Categorical, nw.Enum):
         return CATEGORY
     levels = [level for level in _levels(name, column)[0] if level is not None]
-    texts = [level.strip() for level in levels if isinstance(level, str)]
-    numerals = [text for text in texts if _NUMERAL.fullmatch(text)]
-    # Digits alone are codes. Fractions are measurements, which one stray word has turned into text.
-    if len(numerals) > 0.9 * len(texts) and not all(
-        text.lstrip("-").isdigit() for text in numerals
-    ):
-        return NUMBER
-    kinds = {_kind_of_value(level) for level in levels}
-    return (
-        CATEGORY
-        if len(kinds) > 1 or (not kinds and column.dtype == nw.String)
-        else next(iter(kinds), NUMBER)
-    )
+    numerals = [level for level in levels if _is_numeral(level)]
+    kinds = Counter(NUMBER if _is_numeral(level) else _kind_of_value(level) for level in levels)
+    kind, count = max(kinds.items(), key=lambda pair: pair[1], default=(NUMBER, 0))
+    # Digits alone are codes, unless a word or two, such as "?", has turned numbers into text.
+    are_digits = numerals and all(text.strip().lstrip("-").isdigit() for text in numerals)
+    are_codes = kind == NUMBER and are_digits and len(levels) - count not in (1, 2)
+    return CATEGORY if are_codes or count < 0.9 * len(levels) else kind
+
+
+def _is_numeral(value: Any) -> bool:
+    return isinstance(value, str) and bool(_NUMERAL.fullmatch(value.strip()))
 
 
 def _kind_of_value(value: Any) -> str:
@@ -145,11 +149,13 @@ def _kind_of_value(value: Any) -> str:
 
 def _levels(name: Hashable, column: Any) -> tuple[list[Any], np.ndarray]:
     """The distinct values, with None for a missing one, and each row's place [N] among them."""
+    pairs: Iterable[tuple[Any, bool]]
     if isinstance(column, np.ndarray):
-        values = (None if value is None or value != value else value for value in column.tolist())
+        # pandas' NA cannot even be compared.
+        pairs = ((value, type(value).__name__ == "NAType") for value in column.tolist())
     else:
         pairs = zip(column.to_list(), column.is_null().to_numpy().tolist(), strict=True)
-        values = (None if is_null or value != value else value for value, is_null in pairs)
+    values = (None if is_null or value != value else value for value, is_null in pairs)
     places: dict[Any, int] = {}
     try:
         codes = np.array([places.setdefault(value, len(places)) for value in values], int)
@@ -157,7 +163,22 @@ def _levels(name: Hashable, column: Any) -> tuple[list[Any], np.ndarray]:
         raise TypeError(
             f"In column {name!r} of X, each argument must be a string, a number or a time: {error}"
         ) from None
-    return [None if isinstance(v, str) and not v.strip() else v for v in places], codes
+    return list(map(_plain, places)), codes
+
+
+def _plain(level: Any) -> Any:
+    """Blank text is missing, and a pandas `Period` is its start. Dask turns booleans into text."""
+    if isinstance(level, str):
+        return _BOOLEANS.get(level, level) if level.strip() else None
+    return level.to_timestamp() if hasattr(level, "to_timestamp") else level
+
+
+def _zone(name: Hashable, column: Any) -> str | None:
+    """Text has only offsets, which name no zone unless they are all zero."""
+    if _native_kind(column):
+        return getattr(column.dtype, "time_zone", None)
+    texts = [str(level).strip() for level in _levels(name, column)[0] if level is not None]
+    return "UTC" if all(text.endswith(("Z", "+00:00")) for text in texts) else None
 
 
 def _encode(name: Hashable, column: Any, kind: str, zone: str | None) -> np.ndarray:
@@ -176,7 +197,7 @@ def _encode(name: Hashable, column: Any, kind: str, zone: str | None) -> np.ndar
     keys = np.full(len(levels), np.nan)
     for place, level in enumerate(levels):
         try:
-            keys[place] = np.nan if level is None else _encode_value(level, kind)
+            keys[place] = np.nan if level is None else _encode_value(level, kind, zone)
         except (TypeError, ValueError):
             raise ValueError(
                 f"Column {name!r} of X holds {kind}, but row {np.argmax(codes == place)} has "
@@ -185,7 +206,7 @@ def _encode(name: Hashable, column: Any, kind: str, zone: str | None) -> np.ndar
     return keys[codes]
 
 
-def _encode_value(value: Any, kind: str) -> float:
+def _encode_value(value: Any, kind: str, zone: str | None) -> float:
     if kind == CATEGORY:
         return _level_key(value)
     if kind == NUMBER:
@@ -194,9 +215,17 @@ def _encode_value(value: Any, kind: str) -> float:
         raise TypeError
     if kind == DURATION:
         return float(_elapsed(np.timedelta64(value), kind))
-    value = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
-    value = value.replace(tzinfo=None) if isinstance(value, datetime) else value
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value.strip() + "-01" * (len(value.strip()) == 7))
+    if isinstance(value, datetime):
+        value = value.astimezone(_tzinfo(zone)) if zone and value.tzinfo else value
+        value = value.replace(tzinfo=None)
     return float(_elapsed(np.datetime64(value), kind))
+
+
+def _tzinfo(zone: str) -> tzinfo | None:
+    """A zone is a name, or a fixed offset such as "+01:00"."""
+    return datetime.strptime(zone[-6:], "%z").tzinfo if ":" in zone else ZoneInfo(zone)
 
 
 def _elapsed(values: Any, kind: str) -> Any:
@@ -213,7 +242,8 @@ def _level_key(level: Any) -> float:
     ):
         return float(level)
     text = str(level).strip()
-    if _INTEGER.fullmatch(text):
+    is_float = _NUMERAL.fullmatch(text) and "," not in text and repr(float(text)) == text
+    if is_float or _INTEGER.fullmatch(text):
         return float(text)
     return (
         int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest()) + 0.5

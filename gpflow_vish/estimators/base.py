@@ -94,9 +94,9 @@ class VISHEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         parts: dict[str, Any] = {}
-        for name, _, mean, _ in split_prediction(
-            self.fitted_.result, self._in_memory(X), self._names
-        ):
+        with share_of_cores(self._num_jobs):
+            terms = split_prediction(self.fitted_.result, self._in_memory(X), self._names)
+        for name, _, mean, _ in terms:
             parts[name] = parts.get(name, 0) + (mean if mean.shape[1] > 1 else mean[:, 0])
         return parts
 

@@ -129,11 +129,6 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         if not hasattr(self, "fitted_"):
             return self.fit(X, y, sample_weight)
         rows = self._rows(X, y, sample_weight, reset=False)
-        widths = self.n_features_in_, len(self.fitted_.targets.mean)
-        if rows.widths() != widths:
-            raise ValueError(
-                f"The numbers of inputs and targets were {widths}, not {rows.widths()}."
-            )
         with share_of_cores(self._num_jobs):
             self.fitted_ = Fitted(updates.update(self.fitted_.result, rows, *self._settings()))
         return self
@@ -161,8 +156,9 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             return self._map(moments, X)
         X = self._in_memory(X)
         covariance_of = count_covariance if has_counts else Marginals.covariance
-        covariance = covariance_of(marginals, X, with_noise)
-        return moments(X), covariance if covariance.shape[-1] > 1 else covariance[..., 0]
+        with share_of_cores(self._num_jobs):
+            mean, covariance = moments(X), covariance_of(marginals, X, with_noise)
+        return mean, covariance if covariance.shape[-1] > 1 else covariance[..., 0]
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """
@@ -199,7 +195,8 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
         check_integer("n_samples", n_samples, 1)
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
         draw = draw_counts if self._has_counts else Marginals.draw
-        draws = draw(self.fitted_.marginals, self._in_memory(X), n_samples, with_noise, rng)
+        with share_of_cores(self._num_jobs):
+            draws = draw(self.fitted_.marginals, self._in_memory(X), n_samples, with_noise, rng)
         return draws if draws.shape[1] > 1 else draws[:, 0]
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -133,10 +134,22 @@ def _read_lazily(estimator: Any, X: Any, reset: bool) -> Any:
     if not hasattr(X, "map_partitions"):
         _check_columns(estimator, np.zeros((1, *X.shape[1:])), reset)
         return X
-    header = X.partitions[0].compute() if reset else X.head(0)
+    header = _first_values(X) if reset else X.head(0)
     _check_columns(estimator, header, reset)
     schema = schema_of(estimator)
     return X.map_partitions(_encode_partition, schema, meta=_encode_partition(header[:0], schema))
+
+
+def _first_values(frame: Any) -> Any:
+    """A Dask frame's first partition, and later rows for any column that is still empty."""
+    rows = frame.partitions[0].compute()
+    for position in range(1, frame.npartitions):
+        empty = [name for name, column in rows.items() if column.isna().all()]
+        if not empty:
+            break
+        later = frame.partitions[position].dropna(how="all", subset=empty).compute()
+        rows = import_module("pandas").concat([rows, later]) if len(rows) else later
+    return rows
 
 
 def _encode_partition(frame: Any, schema: Schema) -> Any:

@@ -208,3 +208,41 @@ def test_an_additive_function_is_explained_column_by_column(num_neighbors):
     parts = VISHRegressor(30, num_neighbors=num_neighbors).fit(x, y).explain(x)
     assert rmse(parts["x0"], np.sin(2 * x[:, 0])) < 0.2
     assert parts["baseline"][0] == pytest.approx(y.mean(), abs=0.05)
+
+
+def test_familiar_gaps_get_no_wider_intervals(fitted):
+    stddev = fitted.predict(X_TEST, return_std=True)[1]
+    for name in "town", "age":
+        assert np.median(stddev[X_TEST[name].isna()]) < 1.3 * np.median(stddev)
+
+
+def test_a_gap_in_only_one_of_two_columns_that_share_their_gaps_is_unfamiliar():
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((500, 1)) < 0.3, np.nan, rng.normal(size=(500, 2)))
+    regressor = VISHRegressor(30).fit(rows, np.nansum(rows, axis=1) + 0.1 * rng.normal(size=500))
+    both, *one = regressor.predict([[np.nan] * 2, [np.nan, 0], [0, np.nan]], return_std=True)[1]
+    assert both < 0.2
+    assert min(one) > 0.7
+
+
+def test_an_empty_first_partition_settles_no_types(fitted):
+    text = X.assign(at=X["at"].astype(str), price=X["price"].astype(str), y=Y)
+    lazy = dd.concat([dd.from_pandas(part, npartitions=1) for part in (text[:0], text)])
+    assert VISHRegressor(9).fit(lazy[list(X)], lazy["y"]).schema_.kinds == fitted.schema_.kinds
+
+
+def test_a_column_may_be_called_baseline():
+    frame = X[["price", "gift"]].set_axis(["baseline", "gift"], axis=1)
+    parts = VISHRegressor(9).fit(frame, 3 * X["price"] + 0.1 * Y).explain(frame)
+    assert np.ptp(parts["baseline"]) == 0
+    assert parts["baseline (column)"].std() == pytest.approx(3, rel=0.1)
+
+
+def test_an_update_learns_new_levels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=5000), "shop": rng.choice(list("abcde"), 5000)})
+    frame.loc[4000:, "shop"] = rng.choice(list("fg"), 1000)
+    f = frame["x"] + frame["shop"].map(dict(zip("abcdefg", [0, 4, -4, 2, -2, 1, -1], strict=True)))
+    y = f + 0.1 * rng.normal(size=5000)
+    regressor = VISHRegressor(20).fit(frame[:4000], y[:4000]).partial_fit(frame[4000:], y[4000:])
+    assert rmse(regressor.predict(frame[4000:]), f[4000:]) < 0.1

@@ -144,3 +144,33 @@ def test_updates_that_the_first_fit_cannot_follow_are_not_silent():
 def test_an_update_after_mostly_zero_weights():
     estimator = VISHRegressor().fit(X[:3200], Y[:3200], np.arange(3200) < 100)
     assert len(estimator.partial_fit(X[-50:], Y[-50:]).model_.data[0]) == 150
+
+
+def test_rows_that_are_sent_again_do_not_narrow_the_intervals():
+    regressor = VISHRegressor(40).fit(X[:500], Y[:500]).partial_fit(X[200:600], Y[200:600])
+    assert coverage(regressor, *table(1000, seed=2)) > 0.92
+
+
+def test_an_update_keeps_the_skew_of_repeated_inputs():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(50, size=(5500, 1)) / 7
+    y = rows[:, 0] + rng.lognormal(size=5500)
+    regressor = VISHRegressor(20).fit(rows[:5000], y[:5000]).partial_fit(rows[5000:], y[5000:])
+    is_below = y[:, None] < regressor.predict_quantiles(rows, [0.1, 0.5])
+    assert_allclose(is_below.mean(axis=0), [0.1, 0.5], atol=0.06)
+
+
+def test_an_update_names_the_row_of_a_bad_location():
+    places = 50 * X[:200, :2]
+    regressor = VISHRegressor(20, inputs="latlon").fit(places[:100], Y[:100])
+    places[107, 0] = np.nan
+    with pytest.raises(ValueError, match="row 7,"):
+        regressor.partial_fit(places[100:], Y[100:200])
+
+
+def test_a_fit_without_scikit_learn_checks_its_widths():
+    fitted = vish.training.fit_regression((X[:100], Y[:100]), num_features=10)
+    with pytest.raises(ValueError, match="1 columns, but the fit had 4"):
+        fitted.marginals(X[:5, :1])
+    with pytest.raises(ValueError, match="numbers of inputs and targets"):
+        vish.training.add_rows(fitted, (X[:5, :1], Y[:5]))

@@ -1,18 +1,27 @@
 """The first step of the transform: gaps, categories, cycles and times, as ordinary numbers."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpflow_vish.arrays import Array, columns_of, elementary, library, side_by_side, transpose
+from gpflow_vish.arrays import (
+    Array,
+    columns_of,
+    elementary,
+    library,
+    side_by_side,
+    total,
+    transpose,
+)
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.transform.categories import Category
 from gpflow_vish.checks import check_rows
 from gpflow_vish.projections import on_circle
 
-_CALENDAR = (1.0, 7.0, 365.2425)
-"""A day, a week and a year, in days."""
+CALENDAR = {1.0: "day", 7.0: "week", 365.2425: "year"}
+"""The cycles that a time offers, by their length in days."""
 
 _KNOTS = np.sqrt(12) * (np.arange(1, 6) / 6 - 0.5)
 """Where a trend may change its slope, in the deviations of times that are spread evenly."""
@@ -33,11 +42,11 @@ class Columns(NamedTuple):
     fills: np.ndarray  # [D]: NaN for a location, which may not be missing.
     centre: np.ndarray  # [D]
     factors: np.ndarray  # [D]: zero for a column that has only its cycle.
-    flags: list[int]
+    flags: list[tuple[list[int], float]]  # Columns with the same gaps, and how familiar those are.
     cycles: list[tuple[int, float]]  # A column, and its period.
     times: list[int]
     categories: list[Category]
-    doubts: np.ndarray  # The latent variance [D] that a missing value adds.
+    doubts: np.ndarray  # The latent variance [D] that an unfamiliar gap adds.
     jumps: Sequence[tuple[int, float]] = ()  # A column, and a threshold in it.
 
     @classmethod
@@ -50,20 +59,20 @@ class Columns(NamedTuple):
         known = [column[~np.isnan(column)] for column in X[:20_000].T]
         fills = np.array([np.median(values) if len(values) else 0 for values in known])
         fills[:location_width] = np.nan
-        patterns = {
-            is_missing[:, c].tobytes(): int(c) for c in np.flatnonzero(is_missing.any(axis=0))
-        }
+        patterns, num_gaps = defaultdict(list), counts @ is_missing
+        for column in np.flatnonzero(num_gaps).tolist():
+            patterns[is_missing[:, column].tobytes()].append(column)
+        # Ten gaps begin to show what a gap means.
+        flags = [(own, float(1 - np.exp(-num_gaps[own[0]] / 10))) for own in patterns.values()]
         cycles, centre, factors = list(settings.periods), np.zeros(D), np.ones(D)
         factors[[column for column, _ in cycles]] = 0
         for column in times:
             low, high = np.quantile(np.append(known[column], fills[column]), [0.001, 0.999])
             centre[column], factors[column] = (low + high) / 2, np.sqrt(12) / (high - low or 1)
-            cycles += [(column, period) for period in _CALENDAR if _shows(known[column], period)]
+            cycles += [(column, period) for period in CALENDAR if _shows(known[column], period)]
         categories = [Category.fit(column, X[:, column], counts) for column in settings.categories]
-        doubts = 1 / (1 + counts @ is_missing / 10)  # Ten gaps begin to show what a gap means.
-        return cls(
-            fills, centre, factors, list(patterns.values()), cycles, times, categories, doubts
-        )
+        doubts = 1.0 - np.isin(np.arange(D), settings.categories)  # There a gap is one more level.
+        return cls(fills, centre, factors, flags, cycles, times, categories, doubts)
 
     def __call__(self, X: Array, folds: np.ndarray | None = None) -> Array:
         """`folds` [N] are those of training rows, whose targets must not reach their effects."""
@@ -80,7 +89,7 @@ class Columns(NamedTuple):
                 parts[category.column], effect = category(X, folds)
                 effects.append(effect)
             own = side_by_side(parts)
-        extras = [_as_floats(columns_of(is_missing, self.flags), X)] if self.flags else []
+        extras = [_share(columns_of(is_missing, own)) for own, _ in self.flags]
         extras += [transpose(on_circle(filled[None, :, c], period)) for c, period in self.cycles]
         extras += [xp.maximum(own[:, column, None] - _KNOTS, 0) for column in self.times]
         extras += effects + [_as_floats(filled[:, c, None] > at, X) for c, at in self.jumps]
@@ -88,13 +97,20 @@ class Columns(NamedTuple):
 
     def variance(self, X: Array) -> Array:
         """The latent variance [N, 1] that missing values, and rare or new levels, add."""
-        unknown = _as_floats(elementary(X).isnan(X), X) @ self.doubts[:, None]
-        return unknown + sum(category.variance(X) for category in self.categories)
+        is_missing = elementary(X).isnan(X)
+        unknown = _as_floats(is_missing, X) @ self.doubts[:, None]
+        for own, familiarity in self.flags:
+            is_familiar = library(X).floor(_share(columns_of(is_missing, own)))
+            unknown -= is_familiar * familiarity * self.doubts[own].sum()
+        return abs(unknown) + sum(category.variance(X) for category in self.categories)
 
     @property
     def sources(self) -> list[int]:
         """For each column of the result, the column of X that it is made from."""
-        extras = [*self.flags, *np.repeat([column for column, _ in self.cycles], 2)]
+        extras = [
+            *(own[0] for own, _ in self.flags),
+            *np.repeat([column for column, _ in self.cycles], 2),
+        ]
         extras += [*np.repeat(self.times, len(_KNOTS))]
         extras += [c.column for c in self.categories for _ in range(c.effects.shape[-1])]
         extras += [column for column, _ in self.jumps]
@@ -128,3 +144,8 @@ def _shows(days: np.ndarray, period: float) -> bool:
 
 def _as_floats(flags: Array, like: Array) -> Array:
     return library(like).where(flags, np.float64(1), np.float64(0))
+
+
+def _share(flags: Array) -> Array:
+    """The share [N, 1] of each row's flags that are set."""
+    return total(_as_floats(flags, flags), 1)[:, None] / flags.shape[1]

@@ -143,6 +143,8 @@ class InputScaler(NamedTuple):
 
     def with_excess(self, X: Array, folds: np.ndarray | None = None) -> tuple[Array, Array]:
         """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
+        if X.shape[1] not in (None, self.input_width):
+            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {self.input_width}.")
         # Rows are too short for NumPy's loops to be quick along them.
         X = np.asfortranarray(X) if isinstance(X, np.ndarray) else X
         X = self.columns(X, folds) if self.columns else X
