@@ -78,7 +78,7 @@ def race(task: Task, size: int, seconds: float, script_seconds: float) -> list[o
         (min(score for _, score in curve) for curve in curves),
         nlpd(raw, ours),
     )
-    # They are timed until they match us, or else until they are as near their best as we must be.
+    # They are timed to their best or, if we end worse, until they are as near it as we must be.
     goal = max(score, theirs + _MARGIN * (score > theirs))
     wait = time_to_reach(curves[0], goal)
     sooner = f"{wait / our_seconds:.1f}" if wait < np.inf else f"over {seconds / our_seconds:.1f}"

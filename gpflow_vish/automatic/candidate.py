@@ -167,8 +167,7 @@ class Candidate:
         (mean,) = self.harmonics(X, with_variance=False)
         if self.kriging is None:
             return mean
-        self.warm()
-        return mean + in_blocks(lambda X: self._kriged(self.conditionals(X)), X, BLOCK)
+        return mean + in_blocks(self.warm()._local_mean, X, BLOCK)
 
     def unguided_mean(self, X: np.ndarray) -> np.ndarray:
         """The same at rows that lack the guide's column."""
@@ -231,6 +230,11 @@ class Candidate:
 
     def _plain(self, X: np.ndarray) -> list[Conditional]:
         return [Conditional.plain(X, self.sites.values.shape[1])] * self.sites.variances.shape[1]
+
+    def _local_mean(self, X: np.ndarray) -> np.ndarray:
+        if self.kriging and self.kriging.is_exact:
+            return self.kriging.exact_mean(X, self.scale_at(X), self.residuals)
+        return self._kriged(self.conditionals(X))
 
     def _kriged(self, conditionals: list[Conditional]) -> np.ndarray:
         """The remainder's mean [n, L]."""

@@ -53,12 +53,16 @@ def local_columns(result: Result) -> list[int]:
     return list(dict.fromkeys(ranked)) or list(range(inputs.input_width))
 
 
-def split_prediction(result: Result, X: np.ndarray, names: Sequence[str]) -> list[Term]:
+def split_prediction(
+    result: Result, X: np.ndarray, names: Sequence[str], with_stddev: bool = True
+) -> list[Term]:
     """
     The terms at the rows X. The last is the baseline, and together they are the latent mean.
 
     Harmonics are a sum already. The remainder is not, so each column gets its average effect
     through the remainder, and "similar rows" is what those effects leave.
+
+    :param with_stddev: whether terms with local detail get theirs, which is most of the work.
     """
     (inputs, targets), posterior = result.transform, result.posterior
     reserved = {"baseline", "similar rows", *["location"] * bool(inputs.location_width)}
@@ -70,14 +74,15 @@ def split_prediction(result: Result, X: np.ndarray, names: Sequence[str]) -> lis
         parts = in_blocks(partial(_harmonic_parts, result, posterior.harmonics, averages), X, 4096)
         baseline = averages @ posterior.harmonics.mean
     if usual is not None and (posterior.has_remainder or not parts):
-        mean, variance, _ = in_blocks(partial(result.marginals.moments, with_noise=False), X, 4096)
+        moments = partial(_moments, result, with_stddev)
+        mean, stddev = in_blocks(lambda X: moments(inputs(X)), X, 4096)
         baseline = posterior.mean(inputs(usual)).mean(axis=0)
         for column in np.flatnonzero(result.relevance > _MIN_RELEVANCE).tolist():
             if column >= inputs.location_width:
-                effect, doubt = _local_effect(result, usual, column)(X[:, column])
+                effect, doubt = _local_effect(result, moments, usual, column)(X[:, column])
                 parts[column,] = effect + parts.get((column,), [0])[0], doubt
         left = mean - baseline - sum(part for part, _ in parts.values())
-        local = [Term("similar rows", local_columns(result), left, variance**0.5)]
+        local = [Term("similar rows", local_columns(result), left, stddev)]
     else:
         local = []
     terms = [Term(name_of(c, names, inputs.location_width), c, *part) for c, part in parts.items()]
@@ -101,7 +106,15 @@ def _harmonic_parts(
     return parts
 
 
-def _local_effect(result: Result, usual: np.ndarray, column: int) -> Callable:
+def _moments(result: Result, with_stddev: bool, scaled: np.ndarray) -> tuple[np.ndarray, ...]:
+    if not with_stddev:
+        mean = result.posterior.mean(scaled)
+        return mean, 0 * mean
+    mean, variance, _ = result.posterior.moments(scaled)
+    return mean, variance**0.5
+
+
+def _local_effect(result: Result, moments: Callable, usual: np.ndarray, column: int) -> Callable:
     """From a column's values to the remainder's centred partial dependence, and f's deviation."""
     inputs, posterior, rows = result.transform.inputs, result.posterior, usual[:_BACKGROUND_ROWS]
 
@@ -109,10 +122,10 @@ def _local_effect(result: Result, usual: np.ndarray, column: int) -> Callable:
         moved = np.tile(rows, (len(values), 1))
         moved[:, column] = np.repeat(values, len(rows))
         scaled = inputs(moved)
-        mean, variance, _ = posterior.moments(scaled)
+        mean, stddev = moments(scaled)
         if isinstance(posterior.harmonics, Predictor):
             mean = mean - posterior.harmonics.mean_at(scaled)
-        return np.hstack([mean, variance**0.5]).reshape(len(values), len(rows), -1).mean(axis=1)
+        return np.hstack([mean, stddev]).reshape(len(values), len(rows), -1).mean(axis=1)
 
     steps, known = inputs.columns, usual[~np.isnan(usual[:, column]), column]
     is_plain = not steps or column not in [*steps.places, *steps.times, *dict(steps.cycles)]

@@ -66,6 +66,8 @@ def map_rows(function: Callable[[np.ndarray], Any], X: Any) -> Any:
         from gpflow_vish.data.cluster import map_blocks
 
         return map_blocks(function, X)
+    if isinstance(X, list) and X and not isinstance(X[0], tuple) and np.ndim(X[0]) == 1:
+        X = np.asarray(X)  # A list of rows, and not of batches.
     if not hasattr(X, "shape"):
         return _map_batches(function, X)
     check_matrix(X)

@@ -95,7 +95,8 @@ class VISHEstimator(BaseEstimator):
         check_is_fitted(self)
         parts: dict[str, Any] = {}
         with share_of_cores(self._num_jobs):
-            terms = split_prediction(self.fitted_.result, self._in_memory(X), self._names)
+            X = self._in_memory(X)
+            terms = split_prediction(self.fitted_.result, X, self._names, with_stddev=False)
         for name, _, mean, _ in terms:
             parts[name] = parts.get(name, 0) + (mean if mean.shape[1] > 1 else mean[:, 0])
         return parts

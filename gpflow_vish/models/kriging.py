@@ -111,6 +111,13 @@ class Kriging:
         results = [(w @ root, abs(prior - np.sum(w * w, axis=1))) for w, root in whitened]
         return self._exact(X, scales, results, values)
 
+    def exact_mean(self, X: np.ndarray, scales: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Of a h at new rows [n, P], if `is_exact`. Each row's weights would cost N times more."""
+        roots, parts = self._inverse_factors, np.hsplit(values / self.scales, self.noise.shape[1])
+        solved = [root.T @ (root @ part) for root, part in zip(roots, parts, strict=True)]
+        cross = self.remainder.covariance(self.remainder.points(X), self._points)
+        return scales * (cross @ np.hstack(solved))
+
     def left_out(self, rows: np.ndarray, values: np.ndarray | None = None) -> list[Conditional]:
         """Some of the model's own rows, each given the others."""
         if self.is_exact:

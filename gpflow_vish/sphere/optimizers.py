@@ -55,7 +55,12 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
     def apply(
         self, grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None
     ) -> None:
-        """Take a step. The first checks the points: `load_model` builds before it loads them."""
+        """
+        Take a step. The first checks the points: `load_model` builds before it loads them.
+
+        :param grads: a gradient for each variable.
+        :param trainable_variables: those variables. By default, the ones that it was built for.
+        """
         if not self._has_checked_points:
             with tf.init_scope():  # values can be read here even while a step is being traced
                 self._check_points(trainable_variables)
