@@ -68,8 +68,8 @@ def float32_suffices(diagonal: np.ndarray | float, prior_variances: np.ndarray) 
     """
     Whether products in float32 leave a posterior as it is, given their diagonal over the noise.
 
-    Rounding moves the precision by up to 5e-8 of its largest eigenvalue, which the trace bounds.
-    The prior adds 1 to every eigenvalue.
+    Rounding moves the precision by about 5e-8 of its largest eigenvalue, which the trace bounds.
+    The prior adds 1 to every eigenvalue. This is no guarantee: callers fall back on float64.
     """
     return np.sum(diagonal * prior_variances) < _MAX_TRACE
 

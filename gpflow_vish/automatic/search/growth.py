@@ -63,15 +63,19 @@ class Growth:
     ) -> Fit:
         """A fit with at most `size` features, for problems that share their rows."""
         groups = self._offer(last.groups, _residual(problems, last), size)
-        levels, tuned = last.target_levels, None
         # A harmonic's mean square is about 1, so the weights foretell the products' diagonal.
         weight = max(np.sum(problem.differences.factors**2) for problem in problems)
         if float32_suffices(weight / last.noise, prior_variances(groups)):
-            with suppress(LinAlgError):
+            with suppress(LinAlgError):  # Equal values round alike, so errors can add up further.
                 tuned = _tuned(groups, problems, last, limits, np.float32)
-        if tuned is None or not _is_precise(*tuned):
-            tuned = _tuned(groups, problems, last, limits, np.float64)
-        groups, sums, noise = tuned
+                if _is_precise(*tuned):
+                    return self._selected(*tuned, size, last.target_levels)
+        tuned = _tuned(groups, problems, last, limits, np.float64)
+        return self._selected(*tuned, size, last.target_levels)
+
+    def _selected(
+        self, groups: list[Group], sums: list[Sums], noise: float, size: int, levels: np.ndarray
+    ) -> Fit:
         with blas_for(len(sums[0].gram)):
             gains = select(sums, np.sqrt(prior_variances(groups)), noise, size, self._min_gain)
         groups, kept = _keep(groups, gains - self._min_gain)
