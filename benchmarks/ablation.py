@@ -38,6 +38,7 @@ PARTS: dict[str, tuple[dict[str, Any], Callable[[Result], Any]]] = {
     "Second start": ({"second_start": False}, lambda r: r.posterior.candidate.guide),
     "Guide": ({"guide": False}, lambda r: r.posterior.candidate.guide),
     "Local scale": ({"local_scale": False}, lambda r: r.posterior.candidate.scale),
+    "Plain GPs": ({"plain_gps": False}, lambda r: r.posterior.candidate.rows.num_rows <= 1500),
     "Gaps": ({"gap_rows": 0}, lambda r: r.posterior.gaps),
     "Early rows": ({"early_share": 0}, lambda r: r.posterior.candidate.remainder),
     "Scatter": ({"local_scatter": False}, lambda r: r.posterior.widths.prior_weight < np.inf),

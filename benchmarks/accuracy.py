@@ -37,7 +37,7 @@ def compare(task: Task, gpboost_seconds: float) -> list[str]:
         _coverage([own.scores]),
         _cell(boosted),
     ]
-    cells.append(f"{own.fit / boosted.fit:.2g}, {own.prediction / boosted.prediction:.2g}")
+    cells.append(f"{own.fit / boosted.fit:.3g}, {own.prediction / boosted.prediction:.3g}")
     if not gpboost_seconds or task.data.y.max() > 1 and task.has_labels:  # It has no softmax.
         return [*cells, "not run", ""]
     vecchia = peers.gpboost(task, gpboost_seconds)

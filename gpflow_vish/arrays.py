@@ -113,3 +113,7 @@ def flatten_rows(X: tf.Tensor) -> tf.Tensor:
     if X.shape.rank is not None and X.shape.rank < 2:
         raise ValueError(f"X must have shape [N, D], not {X.shape}.")
     return X if X.shape.rank == 2 else tf.reshape(X, [-1, X.shape[-1] or tf.shape(X)[-1]])
+
+
+def largest(values: Array, axis: int) -> Array:
+    return values.max(axis) if isinstance(values, np.ndarray) else tf.reduce_max(values, axis)

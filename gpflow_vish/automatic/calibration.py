@@ -45,12 +45,15 @@ class Widths(NamedTuple):
 
     @classmethod
     def fit(
-        cls, candidate: Candidate, num_held_out: int, layout: Layout, settings: Settings
+        cls,
+        candidate: Candidate,
+        num_held_out: int,
+        chosen: float,
+        layout: Layout,
+        settings: Settings,
     ) -> Self:
-        """From leave-one-out errors. The first `num_held_out` rows had no part in the choices."""
+        """From leave-one-out errors. All but the first `num_held_out` rows set `chosen` numbers."""
         widths, rows = cls(np.ones(1)), np.arange(variance_rows(candidate, settings))
-        chosen = 1 + (layout.num_ordinary + 3) * bool(candidate.remainder)
-        chosen += len(candidate.harmonics.mean) // 2 * (len(candidate.groups) > 1)
         overfit = overfit_factor(chosen, candidate.rows.num_rows)
         if not candidate.family.is_continuous:
             return widths

@@ -78,6 +78,11 @@ class Candidate:
             neighbourhoods=None if rates is None else Neighbourhoods(self.rows.X, rates)
         )
 
+    def num_choices(self, num_columns: int) -> int:
+        """Roughly how many parameters were fitted, beside the coefficients."""
+        selected = len(self.harmonics.mean) // 2 * (len(self.groups) > 1)
+        return 1 + (num_columns + 3) * bool(self.remainder) + selected
+
     def guided(self, rows: DistinctRows) -> DistinctRows:
         """Other rows, with the column that the guide adds."""
         return rows._replace(X=self._with_guide(rows.X))

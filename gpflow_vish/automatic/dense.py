@@ -4,36 +4,32 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
+from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.settings import MIN_NOISE
 from gpflow_vish.models.coefficients import inverse_factor
 from gpflow_vish.models.kriging import Remainder, dense_jitter
 
 
 def fit_dense(
-    X: np.ndarray, Y: np.ndarray, shares: np.ndarray, known: np.ndarray, is_smooth: bool, steps: int
+    rows: DistinctRows, width: int, known: np.ndarray | float, is_smooth: bool, steps: int
 ) -> tuple[Remainder, float]:
     """
-    A squared exponential kernel or else a Matérn-3/2, and the nugget.
+    A squared exponential kernel or else a Matérn-3/2 on the first columns, and the nugget.
 
-    Each row's noise variance is `shares` [n] times the nugget, plus `known` [n].
+    Each row's noise variance is the nugget over its weight, plus `known` [n].
     """
-    width = X.shape[1]
+    rows = rows._replace(X=rows.X[:, :width])
     start = np.append(np.full(width, -np.log(width) / 2 - is_smooth / 2), [0, -2 - 2 * is_smooth])
     limits = [(-7, 4)] * width + [(-7, 4 + 6 * is_smooth), (np.log(MIN_NOISE), 1)]
     options = {"jac": True, "bounds": limits, "options": {"maxfun": steps, "ftol": 1e-7}}
-    best = minimize(_loss, start, (X, Y, shares, known, is_smooth), **options).x
+    best = minimize(_loss, start, (rows, known, is_smooth), **options).x
     *rates, variance, nugget = np.exp(best)
     shape = np.full(3, 1e-20) + variance * np.eye(3)[1 + is_smooth]
     return Remainder(np.array(rates), np.append(shape, [1, 1])), nugget
 
 
 def _loss(
-    point: np.ndarray,
-    X: np.ndarray,
-    Y: np.ndarray,
-    shares: np.ndarray,
-    known: np.ndarray,
-    is_smooth: bool,
+    point: np.ndarray, rows: DistinctRows, known: np.ndarray | float, is_smooth: bool
 ) -> tuple[float, np.ndarray]:
     """
     The negative log posterior for each row, and its gradient.
@@ -42,6 +38,7 @@ def _loss(
     rates together, since a column that is wrongly switched off would hide every gap in it.
     """
     *rates, variance, nugget = np.exp(point)
+    X, Y, shares = rows.X, rows.Y, 1 / rows.weights[:, 0]
     points, offsets = X * rates, (point[:-2] - point[:-2].mean()) * (not is_smooth)
     distances = cdist(points, points)
     decay = variance * np.exp(-(distances**2) / 2 if is_smooth else -distances)
@@ -53,7 +50,9 @@ def _loss(
     slope = precision - coefficients @ coefficients.T  # Twice the derivative in the covariance.
     links = slope * decay
     by_rate = np.sum(points * (links @ points), axis=0) - links.sum(axis=0) @ points**2
-    others = np.sum(slope * covariance) / 2, nugget * shares @ slope.diagonal() / 2
-    misfit = np.sum((whitening @ Y) ** 2) + offsets @ offsets
+    replicates, scatter = np.sum(rows.counts - 1), rows.scatter.mean(axis=1).sum() / nugget
+    by_nugget = nugget * shares @ slope.diagonal() + replicates - scatter
+    others = np.sum(slope * covariance) / 2, by_nugget / 2
+    misfit = np.sum((whitening @ Y) ** 2) + offsets @ offsets + scatter + replicates * point[-1]
     loss = misfit / 2 - np.log(whitening.diagonal()).sum()
     return loss / len(X), np.append(by_rate + offsets, others) / len(X)

@@ -16,6 +16,7 @@ from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.dense import fit_dense
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family
+from gpflow_vish.automatic.stations import NewStations
 from gpflow_vish.automatic.steps import some_rows
 from gpflow_vish.models.coefficients import inverse_factor
 from gpflow_vish.models.kriging import Remainder
@@ -30,25 +31,29 @@ class GapModel:
     Y: np.ndarray  # [n, P]
     noise: np.ndarray  # [n]
     usual: float = np.inf  # The full model's latent variance over its noise, as far as is usual.
+    stations: NewStations | None = None
 
     @classmethod
     def fit(cls, rows: DistinctRows, family: Family, width: int) -> Self:
         """By the marginal likelihood of these rows, in their first `width` columns."""
         X, Y, shares = rows.X[:, :width].copy(), rows.Y.copy(), 1 / rows.weights[:, 0]
         known = family.first_sites(rows).variances[:, 0]
-        remainder, nugget = fit_dense(X, Y, shares, known, is_smooth=False, steps=25)
+        remainder, nugget = fit_dense(rows, width, known, is_smooth=False, steps=25)
         return cls(remainder, X, Y, nugget * shares + known)
 
-    def beside(self, candidate: Candidate) -> Self:
+    def beside(self, candidate: Candidate, stations: NewStations | None) -> Self:
         """Ready to widen this model's intervals."""
         left_out = candidate.cavities(some_rows(candidate, 3 * len(self.X)))
-        return replace(self, usual=1.5 * np.quantile(left_out.variance / left_out.nugget, 0.97))
+        usual = 1.5 * np.quantile(left_out.variance / left_out.nugget, 0.97)
+        return replace(self, usual=usual, stations=stations)
 
     def on(self, rows: DistinctRows) -> Self:
         """The same GP, given as many rows from all along `rows`."""
+        stations = self.stations and self.stations.knowing(rows.X)
         rows = rows.rows(np.linspace(0, rows.num_rows - 1, len(self.X)).astype(int))
         noise = np.median(self.noise) * np.median(rows.weights) / rows.weights[:, 0]
-        return replace(self, X=rows.X[:, : self.X.shape[1]].copy(), Y=rows.Y, noise=noise)
+        X = rows.X[:, : self.X.shape[1]].copy()
+        return replace(self, X=X, Y=rows.Y, noise=noise, stations=stations)
 
     def __call__(self, X: Array, mean: Array, variance: Array, noise: Array) -> Array:
         """What the full model lacks in variance [n, P], given its moments at the scaled rows X."""
@@ -59,7 +64,8 @@ class GapModel:
         halved = maximum((own + squares) / 2, squares - own) - variance
         other_doubt = 1 - (self.usual / maximum(variance / noise, self.usual)) ** 2
         # The full model's variance takes its structure for granted, so doubt about that adds to it.
-        return maximum(doubt * (own + squares), other_doubt * halved)
+        lack = maximum(doubt * (own + squares), other_doubt * halved)
+        return maximum(lack, self.stations(X)) if self.stations else lack
 
     def contradiction(self, X: np.ndarray, mean: np.ndarray) -> float:
         """From 0 to 1, how far a model's mean leaves this one's intervals where rows are few."""
@@ -76,7 +82,7 @@ class GapModel:
         return (mean - cross @ coefficients) ** 2, inflation * own, doubt
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.remainder, self.X, self.Y, self.noise, self.usual)
+        return type(self), (self.remainder, self.X, self.Y, self.noise, self.usual, self.stations)
 
     @cached_property
     def _solution(self) -> tuple[np.ndarray, np.ndarray, float, float]:

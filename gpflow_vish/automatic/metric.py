@@ -58,7 +58,7 @@ class Metric:
         even = (ties >= 0) * (np.ptp(candidate.rows.X[:5000], axis=0) > 0) * 1.0
         width = int(np.sum(ties >= 0))
         num_starts = min(self.settings.stretched_starts, self.settings.start_cost // width)
-        may_stretch = np.isinf(self._max_rates(candidate))
+        may_stretch = np.isinf(self.max_rates(candidate.rows.X.shape[1]))
         promising = [tie for tie in _promising(candidate, ties) if may_stretch[tie]][:num_starts]
         starts = [even] + [even * np.where(ties == tie, _STRETCH, 1) for tie in promising]
 
@@ -82,9 +82,9 @@ class Metric:
         rates = np.append(rates, [3 * usual] * (candidate.rows.X.shape[1] - len(rates)))
         return _start(candidate, (self.ties(candidate) >= 0) * (rates + 0.5 * usual))
 
-    def _max_rates(self, candidate: Candidate) -> np.ndarray:
+    def max_rates(self, width: int) -> np.ndarray:
         """A continuous column's levels stay correlated, or values between would have no mean."""
-        limits = np.full(candidate.rows.X.shape[1], np.inf)
+        limits = np.full(width, np.inf)
         for column, levels, is_whole, _ in self.factors:
             limits[column] = np.inf if is_whole else 1 / (np.diff(levels).min() + 1e-12)
         return limits
@@ -101,7 +101,10 @@ class Metric:
     def _trial(self, candidate: Candidate, rows: np.ndarray, steps: int, weight: float) -> _Trial:
         objective = Objective(candidate, self.ties(candidate), rows, self.settings.dof, weight)
         point, loss = minimise(objective, objective.start, *objective.first_curvature(), steps)
-        return _Trial(loss / len(rows), objective.candidate_at(point, self._max_rates(candidate)))
+        return _Trial(
+            loss / len(rows),
+            objective.candidate_at(point, self.max_rates(candidate.rows.X.shape[1])),
+        )
 
 
 def _promising(candidate: Candidate, ties: np.ndarray) -> list[int]:

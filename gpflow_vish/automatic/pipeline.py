@@ -23,7 +23,6 @@ from gpflow_vish.automatic.preparation import (
     layout_of,
     naming_bad_locations,
     points_between,
-    stations_first,
 )
 from gpflow_vish.automatic.result import Memory, Result
 from gpflow_vish.automatic.search.candidates import sphere_group
@@ -31,6 +30,8 @@ from gpflow_vish.automatic.search.groups import linear_group
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.shape import ErrorShape
+from gpflow_vish.automatic.small import or_plain_gp
+from gpflow_vish.automatic.stations import NewStations, stations_first
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.models import Sums
 from gpflow_vish.parallel import share_of_cores
@@ -80,16 +81,18 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     num_rows = (source and source.num_rows) or int(kept.counts.sum())
     num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
     num_held_out = settings.num_held_out(num_sampled)
-    kept = stations_first(kept, num_held_out // 2, settings)
+    kept, station = stations_first(kept, num_held_out // 2, settings)
     with share_of_cores(settings.n_jobs):
         transform, rows, chooser = _prepare(kept, num_held_out, family, settings)
         candidate, metric = _choose(family, rows, num_rows, chooser), chooser.metric
+        stations = NewStations.fit(candidate, rows, station)
 
         candidate = steps.with_held_out(candidate, rows)
         guided = transform._replace(inputs=transform.inputs._replace(guide=candidate.guide))
-        candidate, sums = _or_simulator(
-            *_condition(candidate, metric, source, guided), rows, metric
-        )
+        candidate, sums = _condition(candidate, metric, source, guided)
+        plain, num_choices = or_plain_gp(candidate, rows, chooser)
+        if plain is not candidate:
+            candidate, sums = plain, plain.sums(plain.all_rows)
 
         # Only the harmonics need the inputs to level off. A line and a remainder extrapolate.
         inputs = transform.inputs._replace(guide=candidate.guide)
@@ -97,10 +100,10 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
             inputs = inputs._replace(margin=np.inf)
         transform = transform._replace(inputs=inputs)
 
-        widths = Widths.fit(candidate, num_held_out, chooser.layout, settings)
+        widths = Widths.fit(candidate, num_held_out, num_choices, chooser.layout, settings)
         if isinstance(family, Labels):
             candidate, sums = sharpened(candidate, sums, num_held_out)
-        gaps = chooser.judge.gaps and chooser.judge.gaps.beside(candidate)
+        gaps = chooser.judge.gaps and chooser.judge.gaps.beside(candidate, stations)
         posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
         levels = [Levels.of(factor, quick.unguided_mean) for factor in metric.factors]
@@ -183,23 +186,6 @@ def _condition(
     tuned = steps.with_spectra(candidate, sums, steps=1)
     sums = [part.weighted(candidate.nugget / tuned.nugget) for part in sums]
     return unbiased(tuned, sums, settings) if tuned.scale else (tuned, sums)
-
-
-def _or_simulator(
-    candidate: Candidate, sums: list[Sums], rows: DistinctRows, metric: Metric
-) -> tuple[Candidate, list[Sums]]:
-    """That model or, for a small table with next to no noise, a smooth GP if it is better."""
-    settings = metric.settings
-    is_free = (
-        settings.num_neighbors is None and settings.simulator_rows and not metric.inputs.trends.size
-    )
-    is_small = candidate.family.is_gaussian and rows.num_rows <= settings.exact_rows
-    if not (is_free and is_small and candidate.nugget < 1e-3):
-        return candidate, sums
-    smooth = starts.simulator(rows, metric)
-    own = smooth.sums(smooth.all_rows)
-    pairs = (candidate, sums), (smooth.conditioned(own), own)
-    return min(pairs, key=lambda pair: steps.left_out_loss(pair[0]))
 
 
 def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.automatic.distinct import DistinctRows, group_rows, row_keys
+from gpflow_vish.automatic.distinct import DistinctRows, row_keys
 from gpflow_vish.automatic.families import Family
 from gpflow_vish.automatic.levels import find_factors
 from gpflow_vish.automatic.search.candidates import sphere_group
@@ -66,23 +66,6 @@ def draw_rows(
         order = np.lexsort(rows.X.T)
         rows = rows.rows(order[np.random.default_rng(seed).permutation(rows.num_rows)])
     return rows, is_whole
-
-
-def stations_first(rows: DistinctRows, count: int, settings: Settings) -> DistinctRows:
-    """
-    The rows, starting with about `count` from stations that the others lack, if there are stations.
-
-    Those are values of the continuous columns that many rows share. Held out at random, such rows
-    would only show how well a model knows its own stations.
-    """
-    is_continuous = np.any(rows.X[:1000] % 1 > 0, axis=0)
-    is_continuous[[*settings.categories, *settings.times]] = False
-    columns = rows.X[:, :2] if settings.inputs == "latlon" else rows.X[:, is_continuous]
-    first, station = group_rows(columns)
-    if not 100 <= len(first) <= rows.num_rows / 3:
-        return rows
-    is_later = np.random.default_rng(0).random(len(first))[station] > count / rows.num_rows
-    return rows.rows(np.argsort(is_later, kind="stable"))
 
 
 @contextmanager

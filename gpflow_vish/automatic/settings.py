@@ -75,6 +75,7 @@ class Settings:
     local_scale: bool = True
     second_start: bool = True
     guide: bool = True
+    plain_gps: bool = True
     local_scatter: bool = True
     width_profile: bool = True
 

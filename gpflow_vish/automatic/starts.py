@@ -7,11 +7,10 @@ import numpy as np
 from gpflow_vish.automatic import steps
 from gpflow_vish.automatic.calibration import search_variance
 from gpflow_vish.automatic.candidate import Candidate
-from gpflow_vish.automatic.dense import fit_dense
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Gaussian
 from gpflow_vish.automatic.metric import Metric
-from gpflow_vish.automatic.search.groups import Group, Layout, linear_group
+from gpflow_vish.automatic.search.groups import Group, Layout
 from gpflow_vish.automatic.search.spectrum import Fit
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.data import Batch
@@ -92,27 +91,6 @@ def led_by_harmonics(candidate: Candidate, other: Candidate, metric: Metric) -> 
         candidate = candidate.but(rows=candidate.guided(candidate.rows))
     candidate = candidate.but(num_neighbors=other.num_neighbors)
     return _settled(metric.restarted(candidate, other), metric)
-
-
-def simulator(rows: DistinctRows, metric: Metric) -> Candidate:
-    """
-    A squared exponential GP with a constant mean, tuned exactly.
-
-    Without noise, a smooth function's near rows do not screen the far ones. Parameters that were
-    tuned on a few neighbours then suit an exact GP poorly.
-    """
-    few, width = rows.rows(slice(metric.settings.simulator_rows)), metric.inputs.num_columns
-    shares = 1 / few.weights[:, 0]
-    remainder, nugget = fit_dense(
-        few.X[:, :width], few.Y, shares, 0 * shares, is_smooth=True, steps=120
-    )
-    remainder = remainder._replace(rates=np.pad(remainder.rates, (0, rows.X.shape[1] - width)))
-    family, nothing = Gaussian(), Fit.zero(rows.Y.shape[1]).predictor
-    groups, count = [linear_group(width, most=1)], metric.settings.exact_rows
-    candidate = Candidate(
-        family, rows, family.first_sites(rows), groups, nothing, nugget, np.ones(1)
-    )
-    return candidate.but(remainder=remainder, num_neighbors=count).reindexed()
 
 
 def _settled(candidate: Candidate, metric: Metric) -> Candidate:

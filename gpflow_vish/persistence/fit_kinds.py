@@ -17,6 +17,7 @@ from gpflow_vish.automatic.result import Fitted, Memory, Result
 from gpflow_vish.automatic.search.groups import Group
 from gpflow_vish.automatic.search.noise import NoiseFit
 from gpflow_vish.automatic.shape import ErrorShape
+from gpflow_vish.automatic.stations import NewStations
 from gpflow_vish.automatic.transform import InputScaler, TargetScaler
 from gpflow_vish.automatic.transform.categories import Category
 from gpflow_vish.automatic.transform.columns import Columns
@@ -104,7 +105,8 @@ FIT_KINDS = named(
     kind(NoiseFit, "groups profile"),
     kind(NoiseProfile, "log_factor limits"),
     kind(Widths, "constant prior_weight profile shape"),
-    kind(GapModel, "remainder X Y noise usual"),
+    kind(GapModel, "remainder X Y noise usual stations"),
+    kind(NewStations, "variance known nearness"),
     kind(Levels, "column levels is_whole variance"),
     kind(Sums, "gram cross squares amplitudes log_weights count"),
 )

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+import gpflow_vish as vish
+from benchmarks.problems import draw_problem
+from benchmarks.synthetic import exact_gp
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import coverage, rmse
 
@@ -134,13 +137,38 @@ def climate(rng, num_stations):
     return X, 40 * np.cos(lat) + anomaly + seasons + 0.2 * rng.normal(size=len(X))
 
 
-@cases(280, 1500)
+@cases(280, 280, 280, 1500)
 def test_new_sites_among_stations_with_many_readings(rng, size):
     X, y = climate(rng, size)
     regressor = VISHRegressor(inputs="latlon").fit(X, y)
     assert_covers(regressor, *climate(rng, 500))
     at, beside = (regressor.predict(X[:99] + [0, d, 0], return_std=True)[1] for d in (0, 1e-6))
     np.testing.assert_allclose(beside, at, rtol=0.05)
+
+
+def test_stations_that_are_known_keep_narrow_intervals_through_an_update_and_a_file(tmp_path):
+    rng = np.random.default_rng(0)
+    (X, y), (X_new, y_new) = climate(rng, 280), climate(rng, 20)
+    regressor = VISHRegressor(inputs="latlon").fit(X, y)
+    known, new = (regressor.predict(rows, return_std=True)[1] for rows in (X, X_new))
+    assert np.median(known) < 0.3 < 1 < np.median(new)
+
+    vish.save(regressor, tmp_path / "model.npz")
+    loaded = vish.load(tmp_path / "model.npz")
+    np.testing.assert_allclose(loaded.predict(X_new, return_std=True)[1], new)
+    _, variance = regressor.to_gpflow().predict_y(X_new)
+    np.testing.assert_allclose(variance[:, 0], new**2, rtol=1e-3)
+
+    regressor.partial_fit(X_new, y_new)
+    assert np.median(regressor.predict(X_new, return_std=True)[1]) < 0.4
+
+
+@pytest.mark.parametrize("seed", [29, 34, 70, 169])
+def test_a_small_table_is_as_good_as_a_plain_exact_gp(seed):
+    """These have clusters, or many idle columns, on which a search can fit by chance."""
+    problem = draw_problem(seed)
+    mean = VISHRegressor().fit(problem.X, problem.y).predict(problem.X_test)
+    assert problem.squared_error(mean) < 1.5 * problem.squared_error(exact_gp(problem))
 
 
 @cases(60, 100, 200)

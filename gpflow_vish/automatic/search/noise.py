@@ -28,7 +28,7 @@ def search_noise(squares: Batch, num_features: int, layout: Layout) -> NoiseFit 
     A profile for rows, in random order, whose targets are squared errors.
 
     Each round is a step of Fisher scoring for the log variance. A quarter of the rows only judge,
-    and must prefer the profile to a constant by two standard errors.
+    and must prefer the profile to a constant by 2.5 standard errors, since each round has a try.
     """
     level, split = squares.Y.mean(axis=0) + 1e-300, squares.num_rows // 4
     if split < 30 or level.max() < 1e-12:
@@ -51,7 +51,7 @@ def search_noise(squares: Batch, num_features: int, layout: Layout) -> NoiseFit 
             best, best_gains = NoiseFit(fit.groups, profile), gains
         elif number:
             break
-    return best if best_gains.mean() > 2 * standard_error(best_gains) else None
+    return best if best_gains.mean() > 2.5 * standard_error(best_gains) else None
 
 
 def _profile(fit: Fit, rows: Batch) -> NoiseProfile:
