@@ -67,9 +67,11 @@ def find_factors(inputs: InputScaler, sample: DistinctRows) -> list[Factor]:
     ordinary = set(range(inputs.location_width, inputs.input_width)) - set(inputs.columns.times)
     few = {c: np.unique(X[:, c]) for c in sorted(ordinary) if len(set(X[:2000, c])) <= most}
     few = {column: levels for column, levels in few.items() if 2 < len(levels) <= most}
+    flags = inputs.position(np.arange(X.shape[1] - len(inputs.columns.jumps), X.shape[1]))
     inputs = inputs._replace(columns=None)
     scaled = inputs(X[:5000])[:, : inputs.num_columns]
     scaled -= scaled.mean(axis=0)
+    scaled[:, flags] = 0  # A jump's flag only repeats its own column.
     rows, factors = np.resize(X, (_PROBES, X.shape[1])), []
     for source, levels in few.items():
         column, is_whole = inputs.position(source), bool(np.all(levels % 1 == 0))

@@ -144,7 +144,7 @@ def _prepare(
     gaps = GapModel.fit(few, family, inputs.num_columns) if has_gaps else None
     between = points_between(inputs, kept.X[-300:])
     judge = Judge(rows.rows(slice(num_held_out)), metric.factors, gaps, between)
-    return transform, rows, Chooser(judge, layout_of(inputs, rows.X), metric)
+    return transform, rows, Chooser(judge, layout_of(inputs, rows.X, metric.factors), metric)
 
 
 def _choose(family: Family, rows: DistinctRows, num_rows: int, chooser: Chooser) -> Candidate:

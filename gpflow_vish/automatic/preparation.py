@@ -1,6 +1,6 @@
 """What the automatic fit does first: draw rows, and choose how to transform them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 from gpflow_vish.automatic.distinct import DistinctRows, row_keys
 from gpflow_vish.automatic.families import Family
-from gpflow_vish.automatic.levels import find_factors
-from gpflow_vish.automatic.search.candidates import sphere_group
+from gpflow_vish.automatic.levels import Factor, find_factors
+from gpflow_vish.automatic.search.candidates import resolved_degree, sphere_group
 from gpflow_vish.automatic.search.directions import direction_group, find_directions, grow_pilot
 from gpflow_vish.automatic.search.groups import Layout
 from gpflow_vish.automatic.settings import MAX_INPUTS, Settings
@@ -113,7 +113,8 @@ def choose_transform(
         return Transform(inputs, targets)
     if settings.codes:
         # A low degree can give a few levels an effect each. More get a column that is made for it.
-        coded = [f for f in find_factors(inputs, sample) if f.is_whole and len(f.levels) > 5]
+        # That also interpolates well between the levels of a grid.
+        coded = [f for f in find_factors(inputs, sample) if len(f.levels) > 4 + f.is_whole]
         inputs = inputs._replace(codes={factor.column: factor.levels for factor in coded})
     if settings.directions:
         X, Y, weights = working._replace(X=rows.X).rows(slice(num_held_out, num_held_out + 20_000))
@@ -160,11 +161,13 @@ def _folds(X: np.ndarray) -> np.ndarray:
     return (row_keys(X) >> np.uint64(32)).astype(int) % NUM_FOLDS
 
 
-def layout_of(inputs: InputScaler, X: np.ndarray) -> Layout:
+def layout_of(inputs: InputScaler, X: np.ndarray, factors: Sequence[Factor]) -> Layout:
     """What the search needs to know about the scaled columns X."""
     first = inputs.num_columns + len(inputs.codes)
     last = first + inputs.directions.shape[1]
     seeds = [direction_group(X[:, :last], first)] if last > first else []
     spheres = [*inputs.circles.tolist(), range(inputs.sphere_dim)]
     seeds += [sphere_group(tuple(columns), 1) for columns in spheres if columns]
-    return Layout(inputs.num_columns, len(inputs.codes), seeds, inputs.trends.tolist())
+    limits = [(f.column, resolved_degree(f.levels)) for f in factors if not f.is_whole]
+    limits += [(column, 0) for column in inputs.trends.tolist()]
+    return Layout(inputs.num_columns, len(inputs.codes), seeds, limits)

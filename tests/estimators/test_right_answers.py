@@ -126,6 +126,13 @@ def test_between_the_nodes_of_a_grid(rng, size):
     assert_covers(VISHRegressor(random_state=size).fit(X, f(X)), X_test, f(X_test), widest=10)
 
 
+@pytest.mark.parametrize("seed", [57, 20037])
+def test_a_wave_on_a_large_grid_does_not_swing_between_the_levels(seed):
+    problem = draw_problem(seed)
+    mean = VISHRegressor().fit(problem.X, problem.y).predict(problem.X_test)
+    assert problem.squared_error(mean) < 2.5 * problem.noise_variance
+
+
 def climate(rng, num_stations):
     """Twelve months at each station, with an anomaly that varies over a few degrees."""
     lat = np.degrees(np.arcsin(rng.uniform(-1, 1, num_stations)))

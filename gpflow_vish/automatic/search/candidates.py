@@ -15,11 +15,24 @@ from gpflow_vish.harmonics.indices import harmonic_indices, highest_degree
 
 MAX_COLUMN_DEGREE = 300
 
+GROUP_WEIGHT = 1.5
+"""Of a column that is alone in its group, beside a bias of 1."""
+
 
 def degree_limits(X: np.ndarray) -> np.ndarray:
     """The highest useful degree [D] in each column: n distinct values need only n - 1."""
     ordered = np.sort(X[:5000], axis=0)
     return np.minimum(np.count_nonzero(np.diff(ordered, axis=0), axis=0), MAX_COLUMN_DEGREE)
+
+
+def resolved_degree(levels: np.ndarray) -> int:
+    """
+    The highest degree that a grid with these scaled levels can resolve.
+
+    The sphere spreads the middle levels widest. A wave that fits between those is free to swing.
+    """
+    step = 2 * np.arctan(GROUP_WEIGHT * np.median(np.diff(levels)) / 2)
+    return int(min(np.ceil(np.pi / (step + 1e-12)), MAX_COLUMN_DEGREE))
 
 
 def new_group(

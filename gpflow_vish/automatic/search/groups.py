@@ -57,7 +57,7 @@ class Layout(NamedTuple):
     num_ordinary: int
     num_coded: int = 0
     seeds: Sequence[Group] = ()  # Groups that are offered in every round.
-    linear_only: Sequence[int] = ()  # Columns that no other group may have.
+    limits: Sequence[tuple[int, int]] = ()  # A column and its highest degree. 0 leaves it linear.
 
 
 def log_degrees(count: int) -> np.ndarray:

@@ -54,7 +54,8 @@ class Growth:
     def __init__(self, X: np.ndarray, layout: Layout, min_gain: float = 1.1) -> None:
         self._min_gain = min_gain
         self._limits = degree_limits(X)
-        self._limits[list(layout.linear_only)] = 0
+        for column, limit in layout.limits:
+            self._limits[column] = min(self._limits[column], limit)
         self._propose = Proposer(self._limits, layout)
         self._seeds = [linear_group(layout.num_ordinary), *layout.seeds]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpflow_vish.automatic.search.candidates import coded_group, new_group
+from gpflow_vish.automatic.search.candidates import GROUP_WEIGHT, coded_group, new_group
 from gpflow_vish.automatic.search.groups import Group, Layout, feature_map, prior_variances
 from gpflow_vish.models.differences import Regression
 from gpflow_vish.parallel import parallel_map
@@ -85,7 +85,7 @@ class Proposer:
             group = coded_group(columns[0], self._limits)
         else:
             count = min(size, 8 + 10 * len(columns) ** 2)
-            group = new_group(columns, self._limits, count, 1.5 / len(columns) ** 0.25)
+            group = new_group(columns, self._limits, count, GROUP_WEIGHT / len(columns) ** 0.25)
         features = residual.differences.features(*feature_map([group]))
         gram, cross, squares = features @ features.T, features @ residual.Y, residual.Y**2
 
