@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.timing import print_table
+
 PAPER_ROWS, PRODUCT_BATCH = 5_929_413, 8192
 
 
@@ -77,7 +79,7 @@ class Program:
         return [sum(part) if self.is_pass else np.concatenate(part)[: len(X)] for part in parts]
 
 
-def report(path: Path, X: np.ndarray, Y: np.ndarray) -> list[float]:
+def report(path: Path, X: np.ndarray, Y: np.ndarray) -> list:
     start = perf_counter()
     program = Program(path)
     program(X, Y)
@@ -85,6 +87,7 @@ def report(path: Path, X: np.ndarray, Y: np.ndarray) -> list[float]:
     batches = list(program.batches(X, Y))
     sent = [program.send(batch) for batch in batches]
     return [
+        *path.stem.capitalize().split("_"),
         first,
         seconds(lambda: program(X, Y)),
         seconds(lambda: list(program.batches(X, Y))),
@@ -95,7 +98,7 @@ def report(path: Path, X: np.ndarray, Y: np.ndarray) -> list[float]:
     ]
 
 
-def report_product(path: Path) -> list[float]:
+def report_product(path: Path) -> list:
     """Nanoseconds for a row: with transfers, on the device alone, and by the host's BLAS."""
     import jax
 
@@ -110,7 +113,7 @@ def report_product(path: Path) -> list[float]:
         lambda: features @ features.T,
     ]
     times = [1e9 * seconds(task) / PRODUCT_BATCH for task in tasks]
-    return [first, *times, relative_error([result], [exact @ exact.T])]
+    return [size, dtype, first, *times, relative_error([result], [exact @ exact.T])]
 
 
 def main() -> None:
@@ -119,12 +122,17 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=PAPER_ROWS)
     options = parser.parse_args()
     X, Y = synthetic_rows(options.rows)
-    print("Program | First (s) | Later (s) | Checks | Transfers | Device | Scratch (MB) | Error")
-    for path in sorted(options.folder.glob("*.npz")):
-        print(path.stem, *(f"{value:.3g}" for value in report(path, X, Y)), sep=" | ", flush=True)
-    print("\nProgram | First (s) | With transfers (ns a row) | Device | Host's BLAS | Error")
-    for path in sorted(options.folder.glob("*.mlir")):
-        print(path.stem, *(f"{value:.3g}" for value in report_product(path)), sep=" | ", flush=True)
+    parts = ["Host checks", "Transfers in", "Device", "Scratch per batch (MB)", "Error"]
+    print_table(
+        ["Task", "M", "First call", "Later calls", *parts],
+        (report(path, X, Y) for path in sorted(options.folder.glob("*.npz"))),
+    )
+    print()
+    products = sorted(options.folder.glob("*.mlir"), key=lambda path: (len(path.name), path))
+    times = ["With transfers (ns a row)", "Device (ns a row)", "Host's BLAS (ns a row)"]
+    print_table(
+        ["M", "Precision", "First call (s)", *times, "Error"], map(report_product, products)
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import spherical_harmonics.tensorflow  # noqa: F401 (gives the peer its TensorFl
 import tensorflow as tf
 from spherical_harmonics import SphericalHarmonics as PeerHarmonics
 
-from benchmarks.timing import MODES, Timing, measure, print_table, timed
+from benchmarks.modes import MODES
+from benchmarks.timing import Timing, measure, print_table, timed
 from gpflow_vish.harmonics import SphericalHarmonics
 
 NUM_POINTS = 16_384

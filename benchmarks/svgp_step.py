@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 import gpflow_vish as vish
-from benchmarks.timing import MODES, Timing, measure, print_table
+from benchmarks.modes import MODES
+from benchmarks.timing import Timing, measure, print_table
 
 NUM_ROWS, INPUT_DIM = 1000, 8
 COMPILED_MODES = ("graph", "XLA")

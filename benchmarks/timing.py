@@ -1,18 +1,9 @@
-"""Timers and tables that the benchmarks share."""
+"""Timers and tables that the benchmarks share. They need no TensorFlow."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
-
-import tensorflow as tf
-
-MODES: Mapping[str, Callable[[Callable], Callable]] = {
-    "eager": lambda function: function,
-    "graph": tf.function,
-    "XLA": lambda function: tf.function(function, jit_compile=True),
-}
-"""The ways to run a TensorFlow function."""
 
 
 class Timing(NamedTuple):
