@@ -126,9 +126,11 @@ def _kind(name: Hashable, column: Any) -> str:
     if column.dtype in (nw.Categorical, nw.Enum):
         return CATEGORY
     levels = [level for level in _levels(name, column)[0] if level is not None]
+    if not levels:
+        return CATEGORY if column.dtype == nw.String else NUMBER
     numerals = [level for level in levels if _is_numeral(level)]
     kinds = Counter(NUMBER if _is_numeral(level) else _kind_of_value(level) for level in levels)
-    kind, count = max(kinds.items(), key=lambda pair: pair[1], default=(NUMBER, 0))
+    kind, count = max(kinds.items(), key=lambda pair: pair[1])
     # Digits alone are codes, unless a word or two, such as "?", has turned numbers into text.
     are_digits = numerals and all(text.strip().lstrip("-").isdigit() for text in numerals)
     are_codes = kind == NUMBER and are_digits and len(levels) - count not in (1, 2)

@@ -246,3 +246,26 @@ def test_an_update_learns_new_levels():
     y = f + 0.1 * rng.normal(size=5000)
     regressor = VISHRegressor(20).fit(frame[:4000], y[:4000]).partial_fit(frame[4000:], y[4000:])
     assert rmse(regressor.predict(frame[4000:]), f[4000:]) < 0.1
+
+
+@pytest.mark.parametrize("num_days", [1, 3])
+def test_the_date_of_an_export_is_no_trend(num_days):
+    frame = X[["price", "at"]].assign(exported=np.datetime64("2024-05") + np.arange(700) % num_days)
+    regressor = VISHRegressor(30).fit(frame, X["price"] + X["at"].dt.month + Y / 50)
+    later = regressor.predict(frame.assign(exported=np.datetime64("2026-01-01")))
+    assert rmse(later, regressor.predict(frame)) < 0.1
+
+
+def test_text_that_was_always_missing_may_appear_later():
+    frame = X[["price"]].assign(note=pd.Series([None] * 700, dtype="string"))
+    regressor = VISHRegressor(20).fit(frame, Y)
+    assert_allclose(
+        regressor.predict(frame.assign(note="late")), regressor.predict(frame), atol=0.1
+    )
+
+
+def test_large_levels_are_the_same_to_training_rows_and_new_ones(fitted):
+    inputs, rows = fitted.fitted_.inputs, fitted.fitted_.result.memory.rows.X
+    sizes = next(c for c in inputs.columns.categories if c.column == 2)
+    folds = np.arange(len(rows)) % 8
+    assert_array_equal(sizes(rows, folds)[1], sizes(rows, None)[1])

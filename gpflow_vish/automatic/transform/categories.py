@@ -19,6 +19,13 @@ _MISSING = np.finfo(float).max
 
 _MIN_ROWS, _MAX_EFFECTS = 3, 3
 
+_MANY_ROWS = 100
+"""
+No row sways the effect of a level with this many, so all its folds share one.
+
+A model could otherwise tell its folds apart, and go astray at the value that new rows have.
+"""
+
 
 class Category(NamedTuple):
     """Tables have an entry for each of L levels, and a last one for any other."""
@@ -106,6 +113,8 @@ def _shrunk(
     variance = np.clip(shares @ products / (shares @ pairs + 1), 0, 0.99 * total)
     shrinkage = variance / (total - variance + variance * sizes)
     table = shrinkage[..., None] * totals
+    is_large = np.bincount(levels, minlength=L) >= _MANY_ROWS
+    table[1:, is_large] = table[0, is_large]
     axes = (
         np.linalg.svd(table[0], full_matrices=False)[2][:_MAX_EFFECTS].T
         if Y.shape[1] > 1

@@ -54,7 +54,7 @@ class Columns(NamedTuple):
         cls, X: np.ndarray, counts: np.ndarray, location_width: int, settings: Settings
     ) -> Self:
         """For rows X that occur `counts` times. The categories have no effects yet."""
-        D, is_missing, times = X.shape[1], np.isnan(X), list(settings.times)
+        D, is_missing = X.shape[1], np.isnan(X)
         is_missing[:, [*range(location_width), *settings.categories]] = False
         known = [column[~np.isnan(column)] for column in X[:20_000].T]
         fills = np.array([np.median(values) if len(values) else 0 for values in known])
@@ -66,6 +66,8 @@ class Columns(NamedTuple):
         flags = [(own, float(1 - np.exp(-num_gaps[own[0]] / 10))) for own in patterns.values()]
         cycles, centre, factors = list(settings.periods), np.zeros(D), np.ones(D)
         factors[[column for column, _ in cycles]] = 0
+        # A few dates, such as that of an export, show no trend that could be carried on.
+        times = [column for column in settings.times if len(set(known[column])) > len(_KNOTS)]
         for column in times:
             low, high = np.quantile(np.append(known[column], fills[column]), [0.001, 0.999])
             centre[column], factors[column] = (low + high) / 2, np.sqrt(12) / (high - low or 1)
