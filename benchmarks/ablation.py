@@ -25,13 +25,19 @@ from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.data import as_rows
 from gpflow_vish.likelihoods import class_probabilities
 
+
+def _contrasts(result: Result) -> int:
+    return result.transform.inputs.num_contrasts - len(result.transform.inputs.lines)
+
+
 PARTS: dict[str, tuple[dict[str, Any], Callable[[Result], Any]]] = {
     "Remainder": ({"num_neighbors": 0}, lambda r: r.posterior.candidate.remainder),
     "Harmonics": ({"harmonics": False}, lambda r: True),
     "Stretched starts": ({"stretched_starts": 0}, lambda r: r.posterior.candidate.remainder),
     "Squared error": ({"error_weight": 0.0}, lambda r: r.posterior.candidate.remainder),
     "Warps": ({"warps": False}, lambda r: r.transform.inputs.warps.is_bent.any()),
-    "Contrasts": ({"contrasts": False}, lambda r: r.transform.inputs.num_contrasts),
+    "Contrasts": ({"contrasts": False}, lambda r: _contrasts(r)),
+    "Lines": ({"lines": False}, lambda r: r.transform.inputs.lines.size),
     "Jumps": ({"jumps": False}, lambda r: r.transform.inputs.columns.jumps),
     "Codes": ({"codes": False}, lambda r: r.transform.inputs.codes),
     "Directions": ({"directions": False}, lambda r: r.transform.inputs.directions.size),

@@ -39,6 +39,7 @@ class Metric:
         num_ignored = len(inputs.codes) + inputs.directions.shape[1] * (inputs.num_columns > 3)
         ties[inputs.num_columns : inputs.num_columns + num_ignored] = -1
         ties[inputs.hinges], ties[inputs.circles[:, 1]] = -1, inputs.circles[:, 0]
+        ties[inputs.lines] = -1
         return ties
 
     def tuned(self, candidate: Candidate, steps: int, more_rows: int = 1) -> Candidate:

@@ -107,6 +107,9 @@ def choose_transform(
         measured = [c for c in np.flatnonzero(is_measured).tolist() if len(set(some[:500, c])) > 30]
         columns = columns._replace(jumps=find_jumps(some, Y[:, 0], measured))
     inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
+    if settings.lines and family.is_gaussian:
+        few = working.rows(slice(20_000))
+        inputs = inputs.with_lines(few._replace(X=columns(few.X, _folds(few.X))))
     rows = Transform(inputs, targets)(sample)
     inputs = inputs.bounded(rows.X, _MARGIN)
     if inputs.is_only_a_sphere:
@@ -169,5 +172,5 @@ def layout_of(inputs: InputScaler, X: np.ndarray, factors: Sequence[Factor]) -> 
     spheres = [*inputs.circles.tolist(), range(inputs.sphere_dim)]
     seeds += [sphere_group(tuple(columns), 1) for columns in spheres if columns]
     limits = [(f.column, resolved_degree(f.levels)) for f in factors if not f.is_whole]
-    limits += [(column, 0) for column in inputs.trends.tolist()]
+    limits += [(column, 0) for column in [*inputs.trends.tolist(), *inputs.lines.tolist()]]
     return Layout(inputs.num_columns, len(inputs.codes), seeds, limits)

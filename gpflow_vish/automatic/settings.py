@@ -67,6 +67,7 @@ class Settings:
     # Heuristics, each of which has a row in the ablation.
     warps: bool = True
     contrasts: bool = True
+    lines: bool = True
     jumps: bool = True
     effects: bool = True
     codes: bool = True

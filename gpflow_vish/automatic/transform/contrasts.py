@@ -48,6 +48,15 @@ class Contrasts(NamedTuple):
     def append(self, X: Array) -> Array:
         return side_by_side([X, self(X)]) if self.weights.size else X
 
+    def copying(self, X: np.ndarray, columns: np.ndarray) -> Self:
+        """With these columns of X themselves as further ones."""
+        is_used = self.weights.any(axis=1)  # The others have had no need of a scale.
+        centre = np.where(is_used, self.centre, X[0])
+        spread = np.where(is_used, self.spread, np.where(np.ptp(X, axis=0), np.ptp(X, axis=0), 1))
+        return type(self)(
+            centre, spread, np.hstack([self.weights, np.eye(len(centre))[:, columns]])
+        )
+
     def main_columns(self) -> list[np.ndarray]:
         """The columns that have a large part in each contrast."""
         return [np.flatnonzero(sizes > sizes.max() / 10) for sizes in abs(self.weights.T)]

@@ -18,8 +18,10 @@ from gpflow_vish.arrays import (
 from gpflow_vish.automatic.settings import Settings
 from gpflow_vish.automatic.transform.columns import Columns
 from gpflow_vish.automatic.transform.contrasts import Contrasts
-from gpflow_vish.automatic.transform.warps import Warps
+from gpflow_vish.automatic.transform.lines import find_lines
+from gpflow_vish.automatic.transform.warps import UNLIMITED, Warps
 from gpflow_vish.checks import is_unit
+from gpflow_vish.data import Batch
 from gpflow_vish.models import Predictor
 from gpflow_vish.projections import check_unit_vectors, locate
 
@@ -58,8 +60,7 @@ class InputScaler(NamedTuple):
         vectors, ordinary = _split(X, inputs, width, frame)
         shift = ordinary.shape[1] - X.shape[1]
         spared = np.append(columns.trends, columns.circles) + shift
-        is_measured = np.arange(ordinary.shape[1]) < len(columns.fills) + shift
-        is_measured[[*spared, *np.add(columns.places, shift).astype(int)]] = False
+        is_measured = _is_measured(columns, shift)
         contrasts = Contrasts.fit(ordinary * (is_measured & settings.contrasts))
         warps = Warps.fit(contrasts.append(ordinary), settings.warps).sparing(spared)
         size = vectors.shape[1] + len(warps.centre)
@@ -68,10 +69,30 @@ class InputScaler(NamedTuple):
             inputs, width, frame, contrasts, warps, unbounded, {}, no_directions, columns=columns
         )
 
+    def with_lines(self, rows: Batch) -> Self:
+        """With copies of the columns in which the targets of these encoded rows are straight."""
+        assert self.columns is not None
+        X = rows.X
+        _, ordinary = _split(X, self.inputs, self.location_width, self.frame)
+        measured = np.flatnonzero(_is_measured(self.columns, ordinary.shape[1] - X.shape[1]))
+        scaled = rows._replace(X=self.warps(self.contrasts.append(ordinary)))
+        lines = find_lines(scaled, ordinary[:, measured], measured)
+        if not lines.size:
+            return self
+        contrasts = self.contrasts.copying(ordinary, lines)
+        copies = contrasts(ordinary)[:, -len(lines) :]
+        size = self.num_columns + len(lines)
+        return self._replace(
+            contrasts=contrasts,
+            warps=self.warps.and_straight(copies),
+            limits=np.full((2, size), [[-np.inf], [np.inf]]),
+            directions=np.zeros((size, 0)),
+        )
+
     def bounded(self, scaled: np.ndarray, margin: float) -> Self:
         """With the range of these rows, to which a trend or a unit vector is not held."""
         limits = np.stack([scaled.min(axis=0), scaled.max(axis=0)])
-        limits[:, [*range(self.sphere_dim), *self.trends, *self.circles.flat]] = [
+        limits[:, [*range(self.sphere_dim), *self.trends, *self.lines, *self.circles.flat]] = [
             [-np.inf],
             [np.inf],
         ]
@@ -96,6 +117,13 @@ class InputScaler(NamedTuple):
     def trends(self) -> np.ndarray:
         """The columns of the result that only a line may follow."""
         return self.position(self.columns.trends if self.columns else np.zeros(0, int))
+
+    @property
+    def lines(self) -> np.ndarray:
+        """The copies that no warp changes. As with a trend, only a line may follow them."""
+        contrasts = np.arange(self.num_columns - self.num_contrasts, self.num_columns)
+        reach = np.broadcast_to(self.warps.reach, self.warps.centre.shape)
+        return contrasts[reach[contrasts - self.sphere_dim] == UNLIMITED]
 
     @property
     def hinges(self) -> np.ndarray:
@@ -162,6 +190,13 @@ class InputScaler(NamedTuple):
     def position(self, columns: Any) -> Any:
         """Where ordinary columns of X, or those that `columns` adds, stand in the result."""
         return columns + self.num_columns - self.num_contrasts - self._encoded_width
+
+
+def _is_measured(columns: Columns, shift: int) -> np.ndarray:
+    """Which ordinary columns are X's own numbers. They stand `shift` after their places in X."""
+    is_measured = np.arange(len(columns.sources) + shift) < len(columns.fills) + shift
+    is_measured[np.add([*columns.times, *columns.places], shift).astype(int)] = False
+    return is_measured
 
 
 def _spread_levels(column: Array, levels: np.ndarray) -> Array:

@@ -7,6 +7,9 @@ from scipy.special import ndtri
 
 from gpflow_vish.arrays import Array, asinh, clip, elementary
 
+UNLIMITED = 1e100
+"""The reach of a column that is left straight."""
+
 _LEVELS = np.linspace(0.005, 0.995, 100)
 _REACH = 3.0
 """Beyond this many standard deviations a column grows only logarithmically."""
@@ -51,10 +54,16 @@ class Warps(NamedTuple):
         X = X - clip(X - self.gap[0], 0, self.gap[1]) if self.gap[1].any() else X
         return asinh(clip((X - self.centre) / self.width, -1e100, 1e100), where=self.is_bent)
 
+    def and_straight(self, X: np.ndarray) -> Self:
+        """With the columns X after its own, which are only standardised."""
+        more = self.fit(X, may_bend=False).sparing(np.arange(X.shape[1]))
+        more = more._replace(centre=X.mean(axis=0), width=X.std(axis=0))
+        return type(self)(*(np.concatenate(pair, -1) for pair in zip(self, more, strict=True)))
+
     def sparing(self, columns: np.ndarray) -> Self:
         """The same, but with these columns left as they are."""
         is_spared = np.isin(np.arange(len(self.centre)), columns)
-        values = zip((0, 1, False, 0, 1, 1e100), self[1:], strict=True)
+        values = zip((0, 1, False, 0, 1, UNLIMITED), self[1:], strict=True)
         return type(self)(self.gap, *(np.where(is_spared, same, old) for same, old in values))
 
 
