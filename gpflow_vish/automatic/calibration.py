@@ -107,7 +107,7 @@ def sharpened(
     factors, own = 0.5 ** np.arange(6), candidate.rows.rows(rows)
     losses = np.array([candidate.family.losses(own, mean, f * variance, nugget) for f in factors])
     gains = losses[0] - losses
-    factor = factors[np.argmax(gains.mean(axis=1) - standard_error(gains))]
+    factor = factors[np.argmax(gains.mean(axis=1) - 2 * standard_error(gains))]
     groups = [replace(g, log_spectrum=g.log_spectrum + np.log(factor)) for g in candidate.groups]
     sites = candidate.sites._replace(variances=factor * candidate.sites.variances)
     sums = [part.weighted(1 / factor) for part in sums]

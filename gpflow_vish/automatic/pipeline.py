@@ -179,7 +179,9 @@ def _condition(
         # Beside a remainder, M coefficients from n rows add only M / n to the squared error.
         sums = candidate.sums(steps.some_rows(candidate, settings.sample[0]))
     elif source is None:
-        candidate = steps.with_new_sites(steps.converged(candidate, settings, min_sweeps=1))
+        candidate = steps.converged(candidate, settings, min_sweeps=1)
+        if len(steps.search_rows(candidate, len(candidate.harmonics.mean), settings)) < N:
+            candidate = steps.with_new_sites(candidate, damps=False)  # The others' first sweep.
         sums = candidate.sums(candidate.all_rows)
     else:
         sums = source_sums(candidate, source.map(transform.batch), settings.progress)

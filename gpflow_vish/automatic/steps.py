@@ -4,7 +4,7 @@ import numpy as np
 
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.distinct import DistinctRows
-from gpflow_vish.automatic.families import Gaussian, Sites
+from gpflow_vish.automatic.families import Gaussian, Labels, Sites
 from gpflow_vish.automatic.search.spectrum import NoiseLimits, tune
 from gpflow_vish.automatic.settings import MIN_NOISE, Settings
 from gpflow_vish.models import Sums
@@ -54,7 +54,7 @@ def retuned(candidate: Candidate, settings: Settings) -> Candidate:
     return with_spectra(candidate, candidate.sums(search_rows(candidate, size, settings)))
 
 
-def with_new_sites(candidate: Candidate, most: int | None = None) -> Candidate:
+def with_new_sites(candidate: Candidate, most: int | None = None, damps: bool = True) -> Candidate:
     """One sweep of expectation propagation, over all the rows at once or over `some_rows`."""
     family = candidate.family
     if family.is_gaussian:
@@ -63,7 +63,8 @@ def with_new_sites(candidate: Candidate, most: int | None = None) -> Candidate:
     rows = some_rows(candidate, most or 0) if is_partial else candidate.all_rows
     new = family.sites(candidate.rows.rows(rows), *candidate.cavities(rows)[:3])
     values, variances = (array.copy() for array in candidate.sites)
-    if candidate.remainder or values.shape[1] > 1:  # Only then do sites move against each other.
+    # Neighbours' sites move against each other. Those of separable classes would all go flat.
+    if damps and (candidate.remainder or isinstance(family, Labels)):
         new = family.damped(Sites(values[rows], variances[rows]), new)
     values[rows], variances[rows] = new
     return candidate.but(sites=Sites(values, variances))

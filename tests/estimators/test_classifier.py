@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtr, softmax
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from gpflow_vish.estimators import VISHClassifier
 from tests.estimators.tables import rmse, smooth, table
@@ -92,3 +96,24 @@ def test_many_weak_columns_on_real_digits():
     pixels, digits = load_digits(return_X_y=True)
     estimator = VISHClassifier().fit(pixels[::2], digits[::2])
     assert estimator.score(pixels[1::2], digits[1::2]) > 0.935
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_few_real_biopsies_give_chances_as_good_as_logistic_regression(first):
+    cells, is_benign = load_breast_cancer(return_X_y=True)
+    is_seen = np.arange(len(cells)) % 3 == first
+    ours, linear = (
+        log_loss(
+            is_benign[~is_seen],
+            model.fit(cells[is_seen], is_benign[is_seen]).predict_proba(cells[~is_seen]),
+        )
+        for model in (VISHClassifier(), make_pipeline(StandardScaler(), LogisticRegression()))
+    )
+    assert ours < 1.3 * linear
+
+
+@pytest.mark.parametrize("num_rows", [200, 3000])
+def test_a_flag_that_gives_the_label_away_gives_certainty(num_rows):
+    rows = np.column_stack([X[:num_rows], X[:num_rows, 0] > 1])
+    estimator = VISHClassifier(num_neighbors=0).fit(rows, rows[:, -1])
+    assert log_loss(rows[:, -1], estimator.predict_proba(rows)) < 0.01
