@@ -80,8 +80,10 @@ class Chooser:
                 bar.update()
                 # A line and a remainder is the simplest model, and the most cautious in gaps.
                 is_simplest = has_remainder and len(best.candidate.groups) == 1
-                gain = latest.gain_over(best)
-                best = latest if gain.mean > gain.error * (1 if is_simplest else -0.5) else best
+                # Otherwise more features win a near tie, unless they are many and fit mere labels.
+                wins_ties = start.candidate.family.is_continuous or size <= settings.few_features
+                gain, margin = latest.gain_over(best), 1 if is_simplest else -0.5 * wins_ties
+                best = latest if gain.mean > margin * gain.error else best
 
                 # Without a remainder, the features are all there is, and get the benefit of doubt.
                 pace = latest.gain_over(history[max(number - 2, 0)])
