@@ -127,7 +127,8 @@ def _kind(name: Hashable, column: Any) -> str:
         return CATEGORY
     levels = [level for level in _levels(name, column)[0] if level is not None]
     if not levels:
-        return CATEGORY if column.dtype == nw.String else NUMBER
+        is_untyped = str(getattr(column.to_native(), "dtype", "")) == "object"
+        return CATEGORY if column.dtype == nw.String and not is_untyped else NUMBER
     numerals = [level for level in levels if _is_numeral(level)]
     kinds = Counter(NUMBER if _is_numeral(level) else _kind_of_value(level) for level in levels)
     kind, count = max(kinds.items(), key=lambda pair: pair[1])
