@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import lru_cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from gpflow_vish.engine.compiler import plain
 from gpflow_vish.engine.features import Plan, add_features
 from gpflow_vish.harmonics.recurrence import Recurrence
 from gpflow_vish.projections import Sphere, Spheres, check_inputs
+
+_CACHED_SIZE = 3000
+"""The most indices in a plan that is kept. Larger ones seldom recur, and would hold memory."""
 
 
 class InputTransform(Protocol):
@@ -33,6 +37,13 @@ class Term(NamedTuple):
     radial_power: int
 
 
+@lru_cache(maxsize=256)
+def _planned(packed: tuple[tuple[int, bytes], ...]) -> tuple[Recurrence, tuple[np.ndarray, ...]]:
+    """From each term's width and indices. A search tries the same harmonics on many columns."""
+    recurrence = Recurrence([np.frombuffer(data, int).reshape(-1, d) for d, data in packed])
+    return recurrence, recurrence.flattened()
+
+
 class FeatureMap:
     """The fixed part of a set of features. It holds only NumPy arrays, so it can go anywhere."""
 
@@ -40,20 +51,17 @@ class FeatureMap:
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self.terms = list(terms)
-        self._key: tuple = tuple(
-            (t.sphere, t.indices.astype(int).tobytes(), t.radial_power) for t in terms
-        )
+        packed = tuple((t.indices.shape[1], t.indices.astype(int).tobytes()) for t in terms)
+        self._key: tuple = (packed, *((t.sphere, t.radial_power) for t in terms))
         self._spheres = Spheres([term.sphere for term in terms])
         self.indices = [term.indices for term in terms]
-        self._recurrence = Recurrence(self.indices)
+        is_small = sum(indices.size for indices in self.indices) <= _CACHED_SIZE
+        self._recurrence, operations = (_planned if is_small else _planned.__wrapped__)(packed)
         powers = np.array([[term.radial_power] for term in terms])  # [T, 1]
         # r^p is a product of p factors, which is far quicker than a general power.
         self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
         self.num_features = self._recurrence.num_harmonics
-        spheres = self._spheres
-        self._plan = Plan(
-            spheres.sources, spheres.starts, powers[:, 0], *self._recurrence.flattened()
-        )
+        self._plan = Plan(self._spheres.sources, self._spheres.starts, powers[:, 0], *operations)
 
     def after(self, transform: InputTransform | None) -> Self:
         """The map that applies `transform` to X first."""

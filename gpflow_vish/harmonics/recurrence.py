@@ -87,9 +87,12 @@ class Recurrence:
         previous, current = None, take(blocks[0], self._initial)
         for start, stop in pairwise(self._step_starts[1:] - self._step_starts[0]):
             (a, b), live = self._coefficients[start:stop].T[..., None], stop - start
-            following = z[:live] * current[:live] * a
+            if live < z.shape[0]:  # Slices take most of the time of tracing.
+                z, rho_squared, current = z[:live], rho_squared[:live], current[:live]
+                previous = None if previous is None else previous[:live]
+            following = z * current * a
             if previous is not None:
-                following -= rho_squared[:live] * previous[:live] * b
+                following -= rho_squared * previous * b
             previous, current = current, following
             blocks.append(current)
         return concatenate(blocks)

@@ -12,6 +12,7 @@ from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.models import Predictor
 from gpflow_vish.models.differences import Regression
 from gpflow_vish.models.sums import accumulate
+from gpflow_vish.parallel import parallel_map
 
 _MAX_DIRECTIONS = 16
 _PILOT_FEATURES = 300
@@ -87,7 +88,7 @@ def _pilot(rows: Batch) -> Predictor:
 def _slopes(predictor: Predictor, X: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     """Gradients [N * P, K], less their mean: the linear term already takes care of that."""
     moved = (X + 1e-4 * np.eye(X.shape[1] + 1, X.shape[1], -1)[:, None]) @ stretch
-    (values,) = predictor(moved.reshape(-1, X.shape[1]), with_variance=False)
-    values = values.reshape(len(moved), len(X), -1)
+    # All at once, they could go to a GPU, which would compile a program for this one use.
+    values = np.stack(list(parallel_map(predictor.mean_at, moved)))
     slopes = values[1:] - values[0]
     return (slopes - slopes.mean(axis=1, keepdims=True)).reshape(X.shape[1], -1).T
