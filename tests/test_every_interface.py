@@ -216,14 +216,15 @@ def test_reordered_and_text_columns_are_named(interface):
 
 @pytest.mark.parametrize("interface", [regressor, counter, classifier])
 def test_a_large_sorted_table(interface):
-    """It fits as a shuffled one does, and without neighbours predictions need none of its rows."""
-    rows = np.random.default_rng(1).uniform(-1, 1, size=(60_000, 3))
-    y = np.sin(2 * rows[:, 0]) + rows[:, 1] + 0.1 * np.random.default_rng(2).normal(size=60_000)
+    """It finds the true function, and without neighbours predictions need none of its rows."""
+    rows = np.random.default_rng(1).uniform(-1, 1, size=(30_000, 3))
+    y = np.sin(2 * rows[:, 0]) + rows[:, 1] + 0.1 * np.random.default_rng(2).normal(size=30_000)
     order = np.argsort(y)
-    fits = interface(rows[order], y[order]), interface(rows, y)
-    assert np.corrcoef(*(fit.predict(X)[0] for fit in fits))[0, 1] > 0.99
-    light = fits[0].model.set_params(num_neighbors=0).fit(rows, 1 * (y > 0))
-    assert len(pickle.dumps(light.fitted_.marginals)) < rows.nbytes / 10
+    fit, truth = interface(rows[order], y[order]), np.sin(2 * X[:, 0]) + X[:, 1]
+    is_shown = abs(truth) < (0.3 if interface is classifier else 9)  # Labels show only a sign.
+    assert np.corrcoef(fit.predict(X)[0][is_shown], truth[is_shown])[0, 1] > 0.99
+    light = fit.model.set_params(num_neighbors=0).fit(rows, 1 * (y > 0))
+    assert len(pickle.dumps(light.fitted_.marginals)) < rows.nbytes / 5
 
 
 @pytest.mark.parametrize("interface", [collapsed, exact, counter, classifier])

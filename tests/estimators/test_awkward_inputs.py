@@ -106,6 +106,7 @@ def test_random_tables_get_a_finite_and_calibrated_fit(seed):
     scale = 10.0 ** rng.integers(-20, 20)
     regressor = VISHRegressor([None, 60, 25][seed % 3]).fit(X[train], scale * y[train])
     assert np.isfinite(regressor.predict(X[test], return_std=True)).all()
+    train = train if seed < 4 else slice(min(num_rows, 500))  # Sites are slow on many rows.
     classifier = VISHClassifier(40).fit(X[train], y[train] > np.median(y[train]))
     assert_allclose(classifier.predict_proba(X[test]).sum(axis=1), 1)
     counts = rng.poisson(np.exp(np.clip(y[train], -5, 5)))

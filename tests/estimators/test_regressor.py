@@ -119,11 +119,11 @@ def test_weights_are_relative_precisions():
     assert_allclose(rescaled, weighted, atol=1e-6)
 
 
-def test_sorted_rows_fit_as_well_as_shuffled_ones():
+def test_sorted_rows_fit_down_to_the_noise():
     X, y = table(250_000)  # More than the search's sample.
     order = np.argsort(X[:, 0])
-    shuffled, by_column = (VISHRegressor(40).fit(X[rows], y[rows]) for rows in (slice(None), order))
-    assert rmse(by_column.predict(X_TEST), Y_TEST) < 1.05 * rmse(shuffled.predict(X_TEST), Y_TEST)
+    predicted = VISHRegressor(40).fit(X[order], y[order]).predict(X_TEST)
+    assert rmse(predicted, Y_TEST) < 1.05 * rmse(smooth(X_TEST), Y_TEST)
 
 
 def test_a_wide_table_with_a_pure_interaction():

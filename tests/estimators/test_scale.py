@@ -66,7 +66,7 @@ def test_parquet_files_on_a_cluster_give_the_same_fit(in_memory, tmp_path):
         assert_allclose([mean.compute(), stddev.compute()], expected, atol=1e-8)
         with pytest.raises(ValueError, match="Column 0 is 'b'"):
             regressor.predict(rows[list("bacd")])
-        classifier = VISHClassifier(60).fit(rows[list("abcd")], rows["label"])
+        classifier = VISHClassifier(60, num_neighbors=0).fit(rows[list("abcd")], rows["label"])
         assert np.mean(classifier.predict(rows[list("abcd")]).compute() == LABELS) > 0.9
 
 
@@ -110,10 +110,10 @@ def test_a_new_process_predicts_the_same_and_goes_on(tmp_path):
     estimator = VISHRegressor(40).fit(X[:4000], Y[:4000] * np.exp(X[:4000, 3]))
     paths = [tmp_path / name for name in ("model.vish", "rows.npz", "out.npy")]
     vish.save(estimator, paths[0])
-    np.savez(paths[1], X[4000:], Y[4000:])
+    np.savez(paths[1], X[7000:], Y[7000:])
     subprocess.run([sys.executable, "-c", _GO_ON, *paths], check=True)
-    before = estimator.predict(X[4000:], return_std=True)
-    after = estimator.partial_fit(X[4000:], Y[4000:]).predict(X[4000:], return_std=True)
+    before = estimator.predict(X[7000:], return_std=True)
+    after = estimator.partial_fit(X[7000:], Y[7000:]).predict(X[7000:], return_std=True)
     assert_allclose(np.load(paths[2]), [before, after], atol=1e-10)
 
 

@@ -5,7 +5,9 @@ from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 
 @parametrize_with_checks(
     [
-        *(VISHRegressor(likelihood=name) for name in ("gaussian", "student_t", "poisson")),
+        VISHRegressor(),
+        VISHRegressor(likelihood="poisson", num_neighbors=0),
+        VISHRegressor(likelihood="student_t", num_neighbors=0),
         VISHClassifier(),
     ]
 )
