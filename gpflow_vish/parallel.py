@@ -93,7 +93,7 @@ def _keep_freed_memory() -> None:
     Free one large, untouched block, so that batches reuse their memory.
 
     glibc returns memory to the system in pieces as large as the largest block freed so far, up to
-    32 MB. Without this, each batch can fault its pages in again, which makes a pass 3x as slow.
+    32 MB. Without this, batches fault their pages in again, and a fit takes about 5% longer.
     """
     np.empty(31 * 2**20, np.uint8)
 
