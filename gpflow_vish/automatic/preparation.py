@@ -97,7 +97,8 @@ def choose_transform(
         inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
         hidden = inputs.position(np.array(columns.places)).tolist()
         Y = working.Y - _pilot_mean(working._replace(X=inputs(X)), hidden)
-        effects = with_effects(columns.categories, X, Y, working.weights[:, 0], _folds(X))
+        weights, counts = working.weights[:, 0], sample.counts[:, 0]
+        effects = with_effects(columns.categories, X, Y, weights, counts, _folds(X))
         columns = columns._replace(categories=effects)
     if settings.jumps and family.is_continuous:
         # Harmonics have a degree for each value of a column with few.

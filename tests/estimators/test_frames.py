@@ -269,3 +269,14 @@ def test_large_levels_are_the_same_to_training_rows_and_new_ones(fitted):
     sizes = next(c for c in inputs.columns.categories if c.column == 2)
     folds = np.arange(len(rows)) % 8
     assert_array_equal(sizes(rows, folds)[1], sizes(rows, None)[1])
+
+
+@pytest.mark.parametrize(("num_levels", "repeats"), [(12, 24), (60, 5)])
+@pytest.mark.parametrize("seed", range(3))
+def test_categories_alone_are_about_as_good_as_their_means(num_levels, repeats, seed):
+    rng = np.random.default_rng(seed)
+    effects, levels = rng.normal(size=num_levels), np.arange(num_levels * repeats) % num_levels
+    frame = pd.DataFrame({"school": [f"s{level}" for level in levels], "region": levels % 2})
+    f = effects[levels] + levels % 2
+    regressor = VISHRegressor().fit(frame, f + 0.7 * rng.normal(size=len(f)))
+    assert rmse(regressor.predict(frame), f) < 1.6 * 0.7 / np.sqrt(repeats)

@@ -19,9 +19,9 @@ _MISSING = np.finfo(float).max
 
 _MIN_ROWS, _MAX_EFFECTS = 3, 3
 
-_MANY_ROWS = 100
+_MANY_ROWS = 20
 """
-No row sways the effect of a level with this many, so all its folds share one.
+One row hardly sways the effect of a level with this many, so all its folds share one.
 
 A model could otherwise tell its folds apart, and go astray at the value that new rows have.
 """
@@ -71,9 +71,10 @@ def with_effects(
     X: np.ndarray,
     Y: np.ndarray,
     weights: np.ndarray,
+    counts: np.ndarray,
     folds: np.ndarray,
 ) -> list[Category]:
-    """The categories with their effects on Y [N, P], fitted together by backfitting."""
+    """The categories with their effects on merged rows' Y [N, P], by backfitting."""
     residuals, levels = (
         Y - np.average(Y, axis=0, weights=weights),
         [c.levels(X) for c in categories],
@@ -82,14 +83,19 @@ def with_effects(
     for _ in range(3):
         for i, category in enumerate(categories):
             residuals += effects[i]
-            fitted[i], table = _shrunk(category, levels[i], residuals, weights, folds)
+            fitted[i], table = _shrunk(category, levels[i], residuals, weights, counts, folds)
             effects[i] = table[levels[i]]
             residuals -= effects[i]
     return fitted
 
 
 def _shrunk(
-    category: Category, levels: np.ndarray, Y: np.ndarray, weights: np.ndarray, folds: np.ndarray
+    category: Category,
+    levels: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+    folds: np.ndarray,
 ) -> tuple[Category, np.ndarray]:
     """One category's random effects, and their table [L + 1, P] for all the targets."""
     L = len(category.places)
@@ -113,8 +119,10 @@ def _shrunk(
     variance = np.clip(shares @ products / (shares @ pairs + 1), 0, 0.99 * total)
     shrinkage = variance / (total - variance + variance * sizes)
     table = shrinkage[..., None] * totals
-    is_large = np.bincount(levels, minlength=L) >= _MANY_ROWS
-    table[1:, is_large] = table[0, is_large]
+    # Repeats of one input share a fold, so a level that has only those has no others to go by.
+    is_one_input = np.bincount(levels, minlength=L) == 1
+    is_shared = np.bincount(levels, counts, L) >= np.where(is_one_input, _MIN_ROWS, _MANY_ROWS)
+    table[1:, is_shared] = table[0, is_shared]
     axes = (
         np.linalg.svd(table[0], full_matrices=False)[2][:_MAX_EFFECTS].T
         if Y.shape[1] > 1
