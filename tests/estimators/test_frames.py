@@ -272,11 +272,12 @@ def test_large_levels_are_the_same_to_training_rows_and_new_ones(fitted):
 
 
 @pytest.mark.parametrize(("num_levels", "repeats"), [(12, 24), (60, 5)])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_categories_alone_are_about_as_good_as_their_means(num_levels, repeats, seed):
     rng = np.random.default_rng(seed)
     effects, levels = rng.normal(size=num_levels), np.arange(num_levels * repeats) % num_levels
     frame = pd.DataFrame({"school": [f"s{level}" for level in levels], "region": levels % 2})
+    frame["sex"] = np.where(levels % 3, "girls", "boys")
     f = effects[levels] + levels % 2
     regressor = VISHRegressor().fit(frame, f + 0.7 * rng.normal(size=len(f)))
     assert rmse(regressor.predict(frame), f) < 1.6 * 0.7 / np.sqrt(repeats)

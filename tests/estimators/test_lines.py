@@ -44,3 +44,12 @@ def test_the_left_out_error_is_scikit_learns():
     expected = -RidgeCV(40 * lines._PENALTIES).fit(X, y).best_score_
     rows = Batch(X, (y - y.mean())[:, None], np.ones((40, 1)))
     assert lines._ridge_error(rows) == pytest.approx(expected)
+
+
+def test_collinear_spectra_stay_in_line_beyond_the_training_rows():
+    rng, waves = np.random.default_rng(0), np.linspace(0, 1, 40)
+    amounts = np.column_stack([rng.gamma(6, size=150), rng.normal(size=(150, 3))])
+    amounts[-1, 0] = 25
+    X = amounts @ (np.cos(np.outer([0.5, 3, 6, 9], waves)) * [[1], [0.3], [0.03], [0.003]])
+    X, y = X + 1e-4 * rng.normal(size=X.shape), amounts[:, 3]
+    assert abs(VISHRegressor().fit(X[:-1], y[:-1]).predict(X[-1:]) - y[-1]) < 0.3

@@ -82,9 +82,13 @@ class InputScaler(NamedTuple):
         contrasts = self.contrasts.copying(ordinary, lines)
         copies = contrasts(ordinary)[:, -len(lines) :]
         size = self.num_columns + len(lines)
+        # Past a warp's reach, collinear columns would part ways. Light tails need no such limit.
+        is_free = np.isin(np.arange(len(self.warps.centre)), measured) & ~self.warps.is_bent
+        is_free &= abs(scaled.X).max(axis=0) < self.warps.reach + 1
+        warps = self.warps._replace(reach=np.where(is_free, UNLIMITED, self.warps.reach))
         return self._replace(
             contrasts=contrasts,
-            warps=self.warps.and_straight(copies),
+            warps=warps.and_straight(copies),
             limits=np.full((2, size), [[-np.inf], [np.inf]]),
             directions=np.zeros((size, 0)),
         )
