@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -89,16 +90,22 @@ def revive(groups: Sequence[Group], sums: Sequence[Sums], noise: float) -> list[
     ]
 
 
+@lru_cache(maxsize=64)
+def _roughness(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights [size] that give a log spectrum's mean slope, and the matrix of its penalty."""
+    spacing = np.diff(log_degrees(size))[:, None]
+    slopes = np.diff(np.eye(size), axis=0) / spacing
+    bends = np.diff(slopes, axis=0) / np.sqrt(spacing[1:])
+    slope = (slopes * spacing).sum(axis=0) / spacing.sum()
+    return slope, 0.03 * bends.T @ bends + 0.1 * np.outer(slope, slope)
+
+
 def _smooth_spectrum(group: Group, determined: np.ndarray, energy: np.ndarray) -> Group:
     """Each eigenvalue tends to energy / determined, and a penalty keeps them near a power law."""
     spectrum = group.extended_spectrum()
     size = len(spectrum)
     determined, energy = (np.bincount(group.degrees, v, size) for v in (determined, energy))
-    spacing = np.diff(log_degrees(size))[:, None]
-    slopes = np.diff(np.eye(size), axis=0) / spacing
-    bends = np.diff(slopes, axis=0) / np.sqrt(spacing[1:])
-    slope = (slopes * spacing).sum(axis=0) / spacing.sum()
-    penalty = 0.03 * bends.T @ bends + 0.1 * np.outer(slope, slope)
+    slope, penalty = _roughness(size)
     pull = 0 if group.is_linear else 0.1 * slope * group.indices.shape[1]
     for _ in range(6):
         observed = energy * np.exp(-spectrum)
