@@ -4,9 +4,10 @@ BIN = .venv/bin
 
 .PHONY: test check benchmark docs
 
-# One BLAS thread for each test process.
+# One BLAS thread and one TensorFlow thread for each test process.
 test: .venv/dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
+		$(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
 check: .venv/dev
 	$(BIN)/ruff check .

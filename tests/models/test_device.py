@@ -122,6 +122,7 @@ def test_float32_products_keep_the_precision_definite_where_the_bound_allows_the
 @pytest.mark.parametrize("num_neighbors", [0, 8])
 def test_an_estimators_search_compiles_once_whatever_its_features(monkeypatch, num_neighbors):
     X, Y = table(600)
+    X = X[:, :1]  # With more, the pilot for directions would fill one of these tiny batches.
     expected = VISHRegressor(20, num_neighbors=num_neighbors).fit(X, Y).predict(X, return_std=True)
     pretend_gpu(monkeypatch)
     monkeypatch.setattr(device, "gpu_batch_size", lambda _: 500)
