@@ -214,7 +214,9 @@ def test_reordered_and_text_columns_are_named(interface):
         model.predict(frame.assign(c="text"))
 
 
-@pytest.mark.parametrize("interface", [regressor, counter, classifier])
+@pytest.mark.parametrize(
+    "interface", [regressor, pytest.param(counter, marks=pytest.mark.slow), classifier]
+)
 def test_a_large_sorted_table(interface):
     """It finds the true function, and without neighbours predictions need none of its rows."""
     rows = np.random.default_rng(1).uniform(-1, 1, size=(30_000, 3))

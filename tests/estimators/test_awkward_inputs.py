@@ -98,7 +98,9 @@ def random_table(rng, num_rows):
     return X, np.tanh(2 * base) + rng.choice([0.01, 0.3, 3]) * rng.standard_t(5, size=num_rows)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 12))]
+)
 def test_random_tables_get_a_finite_and_calibrated_fit(seed):
     rng, num_rows = np.random.default_rng(seed), [3, 30, 500, 3300][seed % 4]
     X, y = random_table(rng, num_rows + 2000)
@@ -116,6 +118,7 @@ def test_random_tables_get_a_finite_and_calibrated_fit(seed):
         assert 0.9 < coverage(regressor, X[test], scale * y[test]) < 0.99
 
 
+@pytest.mark.slow
 def test_memory_for_many_test_points_is_bounded_by_a_batch():
     estimator, rows = VISHRegressor(100).fit(*table(3500)), table(1_000_000)[0]
     tracemalloc.start()

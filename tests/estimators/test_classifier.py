@@ -92,6 +92,7 @@ def test_a_very_rare_class_is_not_overpredicted():
     assert probabilities[:, 1].sum() == pytest.approx(20, abs=5)
 
 
+@pytest.mark.slow
 def test_many_weak_columns_on_real_digits():
     pixels, digits = load_digits(return_X_y=True)
     estimator = VISHClassifier().fit(pixels[::2], digits[::2])

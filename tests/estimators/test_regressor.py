@@ -119,6 +119,7 @@ def test_weights_are_relative_precisions():
     assert_allclose(rescaled, weighted, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_sorted_rows_fit_down_to_the_noise():
     X, y = table(250_000)  # More than the search's sample.
     order = np.argsort(X[:, 0])
@@ -126,6 +127,7 @@ def test_sorted_rows_fit_down_to_the_noise():
     assert rmse(predicted, Y_TEST) < 1.05 * rmse(smooth(X_TEST), Y_TEST)
 
 
+@pytest.mark.slow
 def test_a_wide_table_with_a_pure_interaction():
     X, y = table(6000, width=60)
     estimator = VISHRegressor(150).fit(X[:4000], y[:4000])

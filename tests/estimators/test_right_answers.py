@@ -229,6 +229,7 @@ def test_rough_terrain_is_not_noise(rng, size):
     assert np.mean(abs(y[size:] - mean) < 1.96 * stddev) > 0.9
 
 
+@pytest.mark.slow
 def test_a_hundred_classes_take_bounded_memory():
     rng = np.random.default_rng(0)
     centres, y = rng.normal(size=(100, 6)), np.arange(1500) % 100

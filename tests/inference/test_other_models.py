@@ -67,6 +67,7 @@ def test_one_natural_gradient_step_reaches_the_collapsed_bound(whiten):
     assert_allclose(model.elbo(DATA), SGPR(DATA, kernel, features).elbo())
 
 
+@pytest.mark.slow
 @every_kernel
 def test_defaults_do_not_collapse_to_noise(make_kernel):
     rng = np.random.default_rng(1)

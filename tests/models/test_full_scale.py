@@ -107,6 +107,7 @@ def test_it_runs_in_a_graph_and_is_differentiable_in_the_inputs():
     assert_allclose(tape.gradient(mean, points)[:, 0], slopes, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_training_finds_the_short_lengthscale_and_beats_harmonics_alone():
     rng = np.random.default_rng(1)
     rows = rng.uniform(-1, 1, size=(1700, 2))
