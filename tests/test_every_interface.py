@@ -251,12 +251,10 @@ for path in sys.argv[2:]:
     model = vish.load(path)
     predict = model.fitted_.marginals if hasattr(model, "fitted_") else model.predict_f
     np.save(path + ".npy", np.array(predict(X))[..., 0])
-    if path.endswith("regressor"):
-        np.save(path + "_later.npy", model.partial_fit(-X, X[:, 0]).predict(X, return_std=True))
 """
 
 
-def test_a_new_process_with_another_seed_predicts_the_same_and_goes_on(tmp_path):
+def test_a_new_process_with_another_seed_predicts_the_same(tmp_path):
     fits = {tmp_path / interface.__name__: interface(X, Y) for interface in INTERFACES}
     for path, fit in fits.items():
         vish.save(fit.model, path)
@@ -264,5 +262,3 @@ def test_a_new_process_with_another_seed_predicts_the_same_and_goes_on(tmp_path)
     subprocess.run([sys.executable, "-c", _LOAD, tmp_path / "X.npy", *fits], check=True)
     for path, fit in fits.items():
         assert_allclose(np.load(f"{path}.npy"), fit.predict(X), atol=1e-9)
-    later = fits[tmp_path / "regressor"].model.partial_fit(-X, X[:, 0]).predict(X, return_std=True)
-    assert_allclose(np.load(tmp_path / "regressor_later.npy"), later, atol=1e-9)

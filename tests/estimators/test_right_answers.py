@@ -61,7 +61,7 @@ def test_a_rare_surcharge_counts_towards_the_mean(rng, size):
     assert mean.mean() == pytest.approx(y.mean(), rel=0.1)
 
 
-@cases(2000, 2000, 4000)
+@cases(2000, 4000, 4000)
 def test_gross_errors_are_named_and_the_student_t_resists_them(rng, size):
     X = rng.normal(size=(size, 3))
     f = np.sin(X[:, 0]) + X[:, 1]
@@ -145,7 +145,7 @@ def climate(rng, num_stations):
     return X, 40 * np.cos(lat) + anomaly + seasons + 0.2 * rng.normal(size=len(X))
 
 
-@cases(280, 280, 1500)
+@cases(280, 280, 280, 1500)
 def test_new_sites_among_stations_with_many_readings(rng, size):
     X, y = climate(rng, size)
     regressor = VISHRegressor(inputs="latlon").fit(X, y)

@@ -1,6 +1,8 @@
 """Streams, updates, Dask and files, through the estimators."""
 
 import pickle
+import subprocess
+import sys
 
 import dask.dataframe as dd
 import numpy as np
@@ -94,6 +96,26 @@ def test_a_refused_update_changes_nothing(num_rows):
     with pytest.raises(ValueError, match="NaN at row 7999"):
         estimator.partial_fit(X, np.append(Y[:-1], np.nan))
     assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict(X_TEST), before)
+
+
+_GO_ON = """
+import sys, numpy as np, gpflow_vish as vish
+estimator, (X, y) = vish.load(sys.argv[1]), np.load(sys.argv[2]).values()
+before = estimator.predict(X, return_std=True)
+np.save(sys.argv[3], [before, estimator.partial_fit(X, y).predict(X, return_std=True)])
+"""
+
+
+@pytest.mark.slow
+def test_a_new_process_predicts_the_same_and_goes_on(tmp_path):
+    estimator = VISHRegressor(40).fit(X[:4000], Y[:4000] * np.exp(X[:4000, 3]))
+    paths = [tmp_path / name for name in ("model.vish", "rows.npz", "out.npy")]
+    vish.save(estimator, paths[0])
+    np.savez(paths[1], X[7000:], Y[7000:])
+    subprocess.run([sys.executable, "-c", _GO_ON, *paths], check=True)
+    before = estimator.predict(X[7000:], return_std=True)
+    after = estimator.partial_fit(X[7000:], Y[7000:]).predict(X[7000:], return_std=True)
+    assert_allclose(np.load(paths[2]), [before, after], atol=1e-10)
 
 
 def test_a_stream_of_frames_is_read_by_name():

@@ -71,10 +71,10 @@ def test_one_natural_gradient_step_reaches_the_collapsed_bound(whiten):
 @every_kernel
 def test_defaults_do_not_collapse_to_noise(make_kernel):
     rng = np.random.default_rng(1)
-    X = rng.normal(size=(500, 10))  # So many inputs that the default features stop at degree 3.
+    X = rng.normal(size=(500, 12))  # So many inputs that the default features stop at degree 3.
     Y = X[:, :1] * X[:, 1:2] + np.sin(X[:, 2:3]) + 0.3 * rng.normal(size=(500, 1))
     Y = (Y - Y.mean()) / Y.std()
-    kernel = make_kernel(10)
+    kernel = make_kernel(12)
     model = SGPR((X[:300], Y[:300]), kernel, SphericalHarmonicFeatures(kernel))
     gpflow.optimizers.Scipy().minimize(
         model.training_loss, model.trainable_variables, options={"maxiter": 25}
