@@ -38,7 +38,7 @@ class GapModel:
         """By the marginal likelihood of these rows, in their first `width` columns."""
         X, Y, shares = rows.X[:, :width].copy(), rows.Y.copy(), 1 / rows.weights[:, 0]
         known = family.first_sites(rows).variances[:, 0]
-        remainder, nugget = fit_dense(rows, width, known, is_smooth=False, steps=25)
+        remainder, nugget = fit_dense(rows._replace(X=X), known)
         return cls(remainder, X, Y, nugget * shares + known)
 
     def beside(self, candidate: Candidate, stations: NewStations | None) -> Self:

@@ -13,6 +13,7 @@ import numpy as np
 from gpflow_vish.arrays import Array, interpolate, library
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.transform.inputs import InputScaler
+from gpflow_vish.models.kriging import Remainder
 
 _MAX_LEVELS, _WINDOW, _PROBES = 300, 5, 100
 
@@ -28,11 +29,16 @@ class Factor(NamedTuple):
     def errors(self, mean: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Mean squares [P] of a level, and of a midpoint, less the polynomial through the rest."""
         values = mean(np.vstack(list(self.probes))).reshape(*self.probes.shape[:2], -1)
-        places = np.arange(len(values) - 1)
-        middle, others = len(places) // 2, np.delete(places, len(places) // 2)
-        level = values[middle] - _polynomial(others - middle, values[others])
-        between = values[-1] - _polynomial(places - middle + 0.5, values[:-1])
+        level, between = np.tensordot(_contrasts(len(values) - 1), values, 1)
         return np.mean(level**2, axis=0), np.mean(between**2, axis=0)
+
+    def midpoint_share(self, kernel: Remainder) -> float:
+        """The ratio of a midpoint's error to a level's, for a polynomial and a GP's draws."""
+        points = kernel.points(self.probes[:, 0, : len(kernel.rates)])
+        level, between = _contrasts(len(points) - 1)
+        covariance = kernel.covariance(points, points)
+        rounding = 1e-14 * kernel.variance
+        return abs(between @ covariance @ between) / (abs(level @ covariance @ level) + rounding)
 
 
 class Levels(NamedTuple):
@@ -44,10 +50,14 @@ class Levels(NamedTuple):
     variance: np.ndarray
 
     @classmethod
-    def of(cls, factor: Factor, mean: Callable[[np.ndarray], np.ndarray]) -> "Levels":
+    def of(
+        cls, factor: Factor, mean: Callable[[np.ndarray], np.ndarray], kernel: Remainder | None
+    ) -> "Levels":
+        """A `kernel` of the scaled columns says how smooth the function is between levels."""
         level, between = factor.errors(mean)
-        # Half of a code's error is that of the others. A midpoint is far nearer to them.
-        return cls(*factor[:3], level / (2 if factor.is_whole else 8) + between)
+        # Half of a code's error is that of the others.
+        share = factor.midpoint_share(kernel) if kernel and not factor.is_whole else 0.5
+        return cls(*factor[:3], share * level + between)
 
     def __call__(self, X: Array) -> Array:
         """The variance [N, P] at scaled rows. It grows from zero at each known level."""
@@ -94,9 +104,11 @@ def swing(factors: Sequence[Factor], mean: Callable[[np.ndarray], np.ndarray]) -
     return sum(strays, np.zeros(1))
 
 
-def _polynomial(places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """At zero, the polynomial that has these values [W, ...] at these places [W]."""
-    return np.tensordot(np.linalg.inv(np.vander(places))[-1], values, 1)
+def _contrasts(num_levels: int) -> np.ndarray:
+    """The weights [2, W + 1] of the probes in the errors at the middle level and at a midpoint."""
+    middle, places = num_levels // 2, np.arange(num_levels) - num_levels // 2
+    level = np.insert(-np.linalg.inv(np.vander(np.delete(places, middle)))[-1], middle, 1)
+    return np.array([[*level, 0], [*-np.linalg.inv(np.vander(places + 0.5))[-1], 1]])
 
 
 def _moved(inputs: InputScaler, X: np.ndarray, column: int, values: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ class Metric:
 
     def _trial(self, candidate: Candidate, rows: np.ndarray, steps: int, weight: float) -> _Trial:
         objective = Objective(candidate, self.ties(candidate), rows, self.settings.dof, weight)
-        point, loss = minimise(objective, objective.start, *objective.first_curvature(), steps)
+        point, loss = minimise(objective, objective.start, objective.at_start(), steps)
         return _Trial(
             loss / len(rows),
             objective.candidate_at(point, self.max_rates(candidate.rows.X.shape[1])),

@@ -68,7 +68,7 @@ class Objective:
     def __call__(self, point: np.ndarray) -> Evaluation:
         return self._with_priors(point, *self._misfit(point))
 
-    def first_curvature(self) -> tuple[Evaluation, np.ndarray]:
+    def at_start(self) -> Evaluation:
         """
         The evaluation at the start, and the covariance there of the rows' gradients.
 
@@ -90,7 +90,7 @@ class Objective:
         priors = np.append(np.full(len(spread) - 6, 0.3), self._precisions)
         priors[-1] += self._replicates / 2
         curvature = spread @ spread.T / (1 + self._error_weight * 0.5) + np.diag(priors)
-        return self._with_priors(self.start, losses, gradients), curvature
+        return self._with_priors(self.start, losses, gradients)._replace(curvature=curvature)
 
     def candidate_at(self, point: np.ndarray, max_rates: np.ndarray) -> Candidate:
         rates, shape, nugget = self._unpack(point)
@@ -129,7 +129,7 @@ class Objective:
         )
         replicates = (self._replicates * np.log(nugget) + self._scatter / nugget) / 2
         gradient[-1] += (self._replicates - self._scatter / nugget) / 2 * (1 - MIN_NOISE / nugget)
-        return losses.sum() + prior + replicates, gradient
+        return Evaluation(losses.sum() + prior + replicates, gradient)
 
     def _unpack(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         point = np.clip(point, -46, 23)

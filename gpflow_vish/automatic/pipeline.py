@@ -106,7 +106,8 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
         gaps = chooser.judge.gaps and chooser.judge.gaps.beside(candidate, stations)
         posterior = Posterior.of(candidate, sums, widths, gaps)
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
-        levels = [Levels.of(factor, quick.unguided_mean) for factor in metric.factors]
+        kernel = gaps.remainder if gaps else None
+        levels = [Levels.of(factor, quick.unguided_mean, kernel) for factor in metric.factors]
         variances = _relevance(transform, quick, kept.X[:256])
         shares = variances / (variances.sum() or 1)
         assert inputs.columns is not None

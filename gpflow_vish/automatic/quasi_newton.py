@@ -1,35 +1,43 @@
-"""BFGS within a trust region. SciPy's methods take a first curvature or a region, not both."""
+"""Newton or BFGS steps in a trust region. SciPy's take a first curvature or a region, not both."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 _MAX_RADIUS = 1.5
-_TOLERANCE = 0.5
-"""In nats: a step that promises less is not worth an evaluation."""
 
-Evaluation = tuple[float, np.ndarray]
-"""A loss and its gradient."""
+
+class Evaluation(NamedTuple):
+    loss: float
+    gradient: np.ndarray
+    curvature: np.ndarray | None = None  # Near the Hessian. Without it, BFGS updates the last.
 
 
 def minimise(
     function: Callable[[np.ndarray], Evaluation],
     point: np.ndarray,
     first: Evaluation,
-    curvature: np.ndarray,
     max_steps: int,
+    tolerance: float = 0.5,
 ) -> tuple[np.ndarray, float]:
-    """The best point and its loss, from a start, its evaluation and a guess of its Hessian."""
-    (loss, gradient), radius = first, _MAX_RADIUS
+    """
+    The best point and its loss, from a start and its evaluation, which must have a curvature.
+
+    A step that promises to gain less than `tolerance` is not worth an evaluation.
+    """
+    (loss, gradient, curvature), radius = first, _MAX_RADIUS
+    assert curvature is not None
     for _ in range(max_steps):
         step = _step(curvature, gradient, radius)
-        if not -step @ gradient > 2 * _TOLERANCE:
+        if not -step @ gradient > 2 * tolerance:
             break
-        new_loss, new_gradient = function(point + step)
-        if np.isfinite(new_gradient).all():
-            curvature = _updated(curvature, step, new_gradient - gradient)
-        if new_loss < loss:
-            point, loss, gradient = point + step, new_loss, new_gradient
+        new = function(point + step)
+        if new.curvature is None and np.isfinite(new.gradient).all():
+            curvature = _updated(curvature, step, new.gradient - gradient)
+        if new.loss < loss:
+            point, loss, gradient = point + step, new.loss, new.gradient
+            curvature = curvature if new.curvature is None else new.curvature
             radius = min(2 * radius, _MAX_RADIUS)
         else:
             radius = abs(step).max() / 3

@@ -40,7 +40,6 @@ class Settings:
     held_out: int = 10_000  # At most; otherwise a seventh of the sample.
     variance_rows: int = 40_000  # Whose errors show how the variance changes.
     gap_rows: int = 300  # Of the exact GP that widens intervals far from the rows.
-    simulator_rows: int = 500  # That tune an exact GP, which a table with little noise may prefer.
     few_rows: int = 3000  # So few that every update makes all the choices again.
 
     # Neighbours. Prediction takes more than the search, as many as a fixed cost allows.
