@@ -208,7 +208,8 @@ class Candidate:
             local, harmonic = self._variances(conditionals, has_leverage)
             # The coefficients have seen the row. Its leverage says by how much they followed it.
             own = local + self.levels * self.noise[rows]
-            odds = 1 / (1 - np.minimum(harmonic / own, 0.99)) - 1
+            # Only coefficients from other rows or sites can make that exceed 1.
+            odds = 1 / (1 - np.where(harmonic < own, harmonic / own, 0.99)) - 1
             mean -= odds * (self.sites.values[rows] - mean)
             nugget = self._nugget(self.scales[rows])
             return Prediction(mean, local + odds * own, nugget, conditionals[0].scatter)

@@ -79,7 +79,8 @@ def _choose(quantiles: np.ndarray, column: np.ndarray, may_bend: bool) -> tuple[
     shapes = np.vstack([(quantiles - median) / scale, np.arcsinh((quantiles - centres) / widths)])
     misfit = 1 - np.corrcoef(ndtri(_LEVELS), shapes)[0, 1:]
     best = np.argmin(misfit[1:])
-    if misfit[0] < max(0.03, 2 * misfit[1 + best]):  # A uniform column has a misfit of 0.02.
+    # A uniform column has a misfit of 0.02, and few rows add to that by chance.
+    if misfit[0] < max(0.03 + 1 / len(column), 2 * misfit[1 + best]):
         return median, scale, False
     return centres[best, 0], widths[best, 0], True
 
