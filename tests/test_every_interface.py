@@ -215,7 +215,12 @@ def test_reordered_and_text_columns_are_named(interface):
 
 
 @pytest.mark.parametrize(
-    "interface", [regressor, pytest.param(counter, marks=pytest.mark.slow), classifier]
+    "interface",
+    [
+        regressor,
+        pytest.param(counter, marks=pytest.mark.slow),
+        pytest.param(classifier, marks=pytest.mark.slow),
+    ],
 )
 def test_a_large_sorted_table(interface):
     """It finds the true function, and without neighbours predictions need none of its rows."""
@@ -254,6 +259,7 @@ for path in sys.argv[2:]:
 """
 
 
+@pytest.mark.slow
 def test_a_new_process_with_another_seed_predicts_the_same(tmp_path):
     fits = {tmp_path / interface.__name__: interface(X, Y) for interface in INTERFACES}
     for path, fit in fits.items():

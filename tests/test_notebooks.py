@@ -13,7 +13,14 @@ def code_cells(path):
     return [cell for cell in jupytext.read(path).cells if cell.cell_type == "code"]
 
 
-@pytest.mark.parametrize("path", [p for p in NOTEBOOKS if p != ANCHOR], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "3_airline"))
+        for path in NOTEBOOKS
+        if path != ANCHOR
+    ],
+)
 def test_the_notebook_runs_and_its_claims_hold(path, tmp_path):
     cells = enumerate(code_cells(path), start=1)
     run_in_order([(f"<{path.name}, cell {n}>", cell.source) for n, cell in cells], tmp_path)

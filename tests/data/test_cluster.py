@@ -127,7 +127,7 @@ def test_rows_are_paired_by_their_index():
         collapsed((frame[["a", "b"]], backwards.reset_index(drop=True))).elbo()
 
 
-@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize("method", [pytest.param("p2p", marks=pytest.mark.slow), "disk"])
 def test_a_merged_frame_is_paired_or_refused(method):
     left, right = (dd.from_pandas(FRAME[["row", *c]], npartitions=4) for c in (["a", "b"], ["y"]))
     merged = left.merge(right, on="row", shuffle_method=method, broadcast=False)

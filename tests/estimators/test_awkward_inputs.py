@@ -99,7 +99,8 @@ def random_table(rng, num_rows):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 12))]
+    "seed",
+    [0, 1, 2, 4, 5, *(pytest.param(seed, marks=pytest.mark.slow) for seed in [3, *range(6, 12)])],
 )
 def test_random_tables_get_a_finite_and_calibrated_fit(seed):
     rng, num_rows = np.random.default_rng(seed), [3, 30, 500, 3300][seed % 4]

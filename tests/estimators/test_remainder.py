@@ -44,7 +44,7 @@ def test_fine_structure_beside_junk_columns_is_found_at_every_size(num_rows):
     assert 0.92 < coverage(estimator, X_TEST, Y_TEST) < 0.98
 
 
-@pytest.mark.parametrize("num_rows", [1000, 8000])
+@pytest.mark.parametrize("num_rows", [1000, pytest.param(8000, marks=pytest.mark.slow)])
 def test_the_parity_of_three_among_twenty_bits(num_rows):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(num_rows + 1000, 20))

@@ -14,10 +14,12 @@ from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import coverage, rmse
 
 
-def cases(*sizes):
+def cases(*sizes, slow=()):
     """Each size has a seed of its own."""
-    generators = [np.random.default_rng(seed) for seed in range(len(sizes))]
-    pairs = zip(generators, sizes, strict=True)
+    pairs = [
+        pytest.param(np.random.default_rng(seed), size, marks=[pytest.mark.slow] * (size in slow))
+        for seed, size in enumerate(sizes)
+    ]
     return pytest.mark.parametrize(("rng", "size"), pairs, ids=map(str, sizes))
 
 
@@ -145,7 +147,7 @@ def climate(rng, num_stations):
     return X, 40 * np.cos(lat) + anomaly + seasons + 0.2 * rng.normal(size=len(X))
 
 
-@cases(280, 280, 280, 1500)
+@cases(280, 280, 280, 1500, slow=[1500])
 def test_new_sites_among_stations_with_many_readings(rng, size):
     X, y = climate(rng, size)
     regressor = VISHRegressor(inputs="latlon").fit(X, y)
@@ -171,7 +173,7 @@ def test_stations_that_are_known_keep_narrow_intervals_through_an_update_and_a_f
     assert np.median(regressor.predict(X_new, return_std=True)[1]) < 0.4
 
 
-@pytest.mark.parametrize("seed", [29, 34, 70, 169])
+@pytest.mark.parametrize("seed", [29, 34, 70, pytest.param(169, marks=pytest.mark.slow)])
 def test_a_small_table_is_as_good_as_a_plain_exact_gp(seed):
     """These have clusters, or many idle columns, on which a search can fit by chance."""
     problem = draw_problem(seed)

@@ -54,6 +54,7 @@ def test_a_memory_map_gives_the_same_fit(in_memory, tmp_path):
     assert_allclose(VISHRegressor(60).fit(mapped, Y).predict(mapped), in_memory.predict(X))
 
 
+@pytest.mark.slow
 def test_parquet_files_on_a_cluster_give_the_same_fit(in_memory, tmp_path):
     frame = pd.DataFrame(X, columns=list("abcd")).assign(y=Y, label=LABELS)
     dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path)

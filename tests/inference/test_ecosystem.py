@@ -25,6 +25,7 @@ def gp_layer(mean_function, variance):
     return gpflux.layers.GPLayer(kernel, features, len(X), mean_function)
 
 
+@pytest.mark.slow
 def test_a_deep_gp_trains_in_gpflux(no_factorisation):
     tf.random.set_seed(0)
     layers = [gp_layer(gpflow.functions.Identity(), 0.01), gp_layer(gpflow.functions.Zero(), 1.0)]

@@ -314,6 +314,7 @@ np.testing.assert_allclose(copies, [alone, alone], atol=1e-6)
 """
 
 
+@pytest.mark.slow
 def test_two_mirrored_replicas_take_the_steps_of_one():
     result = subprocess.run([sys.executable, "-c", _MIRRORED], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]

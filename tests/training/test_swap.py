@@ -94,6 +94,7 @@ def test_every_likelihood_learns_the_latent_function(name):
         assert likelihood.shape.numpy() > 3
 
 
+@pytest.mark.slow
 def test_it_ends_where_lbfgs_on_the_whole_bound_gains_little():
     data = UNIT[:300], Y[:300] / 50 - 20
     mean = gpflow.functions.Constant()
