@@ -39,7 +39,7 @@ class Chooser:
         sizes += sizes[-1:] * (settings.extra_rounds + lags)
         if settings.num_neighbors == 0:
             plain = self._grown(self._growth(linear), plain, sizes)
-            return _better(plain, self._scaled(plain), margin=-1).candidate
+            return _unless_worse(self._scaled(plain), plain).candidate
 
         few, growth = (
             [size for size in sizes if size <= settings.few_features],
@@ -54,8 +54,8 @@ class Chooser:
         scaled = self._scaled(plain)
         if settings.second_start and len(plain.candidate.groups) > 1:
             led = self.judge(starts.led_by_harmonics(scaled.candidate, best.candidate, self.metric))
-            best = _better(best, led)
-        plain = _better(plain, scaled, margin=-1)
+            best = led if led.gain_over(best).mean > 0 else best
+        plain = _unless_worse(scaled, plain)
         gain = best.gain_over(plain)
         is_needless = gain.mean + 2 * gain.error < 2 * settings.min_gain
         return plain.candidate if is_needless and not settings.num_neighbors else best.candidate
@@ -78,9 +78,12 @@ class Chooser:
                 latest = self.judge(self._round(growth, history[-1].candidate, size))
                 history.append(latest)
                 bar.update()
-                # More features win a near tie, unless they are many and fit mere labels.
+                # A line and a remainder is the simplest model, and the most cautious in gaps.
+                is_simplest = has_remainder and len(best.candidate.groups) == 1
+                # Otherwise more features win a near tie, unless they are many and fit mere labels.
                 wins_ties = start.candidate.family.is_continuous or size <= settings.few_features
-                best = _better(best, latest, margin=-0.5 * wins_ties)
+                gain, margin = latest.gain_over(best), 1 if is_simplest else -0.5 * wins_ties
+                best = latest if gain.mean > margin * gain.error else best
 
                 # Without a remainder, the features are all there is, and get the benefit of doubt.
                 pace = latest.gain_over(history[max(number - 2, 0)])
@@ -102,10 +105,6 @@ class Chooser:
         return self.metric.tuned(candidate, steps=2)
 
 
-def _better(best: Judged, challenger: Judged, margin: float = 0.0) -> Judged:
-    """The challenger, if it gains more than `margin` standard errors."""
-    # A line and a remainder is the simplest model, and the most cautious in gaps. It meets many
-    # challengers, of which one would often win by chance.
-    is_simplest = best.candidate.remainder is not None and len(best.candidate.groups) == 1
-    gain = challenger.gain_over(best)
-    return challenger if gain.mean > (2 if is_simplest else margin) * gain.error else best
+def _unless_worse(preferred: Judged, other: Judged) -> Judged:
+    gain = preferred.gain_over(other)
+    return preferred if gain.mean >= -gain.error else other

@@ -60,7 +60,8 @@ def _plain_gp(rows: DistinctRows, gaps: GapModel, metric: Metric) -> Candidate:
     family, nothing = Gaussian(), Fit.zero(rows.Y.shape[1]).predictor
     own, width = gaps.remainder.rates, rows.X.shape[1]
     rates = np.minimum(np.pad(own, (0, width - len(own))), metric.max_rates(width))
-    groups, nugget = [linear_group(len(own))], float(gaps.noise[-1] * rows.weights[-1, 0])
+    groups = [linear_group(len(own), metric.settings.num_features)]
+    nugget = float(gaps.noise[-1] * rows.weights[-1, 0])
     alone = Candidate(family, rows, family.first_sites(rows), groups, nothing, nugget, np.ones(1))
     kernel = gaps.remainder._replace(rates=rates)
     return alone.but(remainder=kernel, num_neighbors=metric.settings.exact_rows).reindexed()
