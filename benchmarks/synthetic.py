@@ -1,7 +1,7 @@
 """
 The regressor's coverage, bias and error on many synthetic problems, beside the better of two peers.
 
-    python -m benchmarks.synthetic [--first 30000] [--count 240] [--all]
+    python -m benchmarks.synthetic [--first 40000] [--count 240] [--all]
 """
 
 import argparse
@@ -91,7 +91,7 @@ def summary(name: str, outcomes: list[Outcome]) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=30_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=40_000, help="the first seed")
     parser.add_argument("--count", type=int, default=240)
     parser.add_argument("--all", action="store_true", help="list the good problems too")
     options = parser.parse_args()

@@ -27,8 +27,8 @@ def or_plain_gp(
     """
     The candidate, or an exact GP of the same scaled rows; and how many parameters it fitted.
 
-    The plain rival stands unless the candidate is clearly better. For values it has the gap model's
-    kernel. Labels tell less, and theirs is a line.
+    The plain rival stands unless the candidate gains more than chance would. For values it has the
+    gap model's kernel. Labels tell less, and theirs is a line.
     """
     settings, inputs, gaps = chooser.settings, chooser.metric.inputs, chooser.judge.gaps
     family, width, N = candidate.family, inputs.num_columns, rows.num_rows
@@ -45,14 +45,13 @@ def or_plain_gp(
         prior = starts.harmonics_alone(family, rows, [line], chooser.metric)
     found = _left_out(candidate)
     plain = _left_out(steps.with_spectra(prior, prior.sums(prior.all_rows), steps=4))
-    by_chance = _NATS_BY_CHANCE * choices / N
+    gain, by_chance = found.gain_over(plain), _NATS_BY_CHANCE * choices / N
     if has_labels:  # Those that are all but certain leave little to gain by chance.
-        by_chance = min(by_chance, found.losses.mean() / 2)
-    gain = found.gain_over(plain)
-    if gain.mean > by_chance + gain.error:
+        by_chance = min(by_chance, found.losses.mean() / 2) + gain.error
+    if gain.mean > by_chance:
         return candidate, choices
     # A prior ties the kernel's rates together, so few rows can free only some of them.
-    return plain.candidate, 5 + min(width, N / 3)
+    return plain.candidate, 4 + min(width, N / 3)
 
 
 def _plain_gp(rows: DistinctRows, gaps: GapModel, metric: Metric) -> Candidate:

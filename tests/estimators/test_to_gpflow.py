@@ -63,10 +63,10 @@ def test_gradients_are_those_of_the_raw_inputs(fitted):
     model, rows = fitted.to_gpflow(), tf.constant(X_TEST.reshape(2, 3, 6))
     slopes = tf.function(lambda rows: tf.gradients(model.predict_f(rows)[0], rows)[0])(rows)
     for column in 0, 2, 3:
-        step = 1e-5 * np.eye(6)[column]
+        step = 1e-4 * np.eye(6)[column]
         change = (fitted.predict(X_TEST + step) - fitted.predict(X_TEST - step)).reshape(6, -1)
         assert_allclose(
-            np.ravel(slopes[..., column]), change.sum(axis=1) / 2e-5, rtol=1e-3, atol=1e-4
+            np.ravel(slopes[..., column]), change.sum(axis=1) / 2e-4, rtol=1e-3, atol=1e-4
         )
 
 
