@@ -7,6 +7,7 @@ from .examples import ROOT, run_in_order
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 ANCHOR = ROOT / "notebooks" / "anchor.ipynb"  # tests/sphere runs its script.
+QUICK = "1_svgp", "4_classification"
 
 
 def code_cells(path):
@@ -16,7 +17,7 @@ def code_cells(path):
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "3_airline"))
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem not in QUICK))
         for path in NOTEBOOKS
         if path != ANCHOR
     ],

@@ -14,10 +14,10 @@ from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import coverage, rmse
 
 
-def cases(*sizes, slow=()):
-    """Each size has a seed of its own."""
+def cases(*sizes):
+    """Each size has a seed of its own. Those after the second are marked slow."""
     pairs = [
-        pytest.param(np.random.default_rng(seed), size, marks=[pytest.mark.slow] * (size in slow))
+        pytest.param(np.random.default_rng(seed), size, marks=[pytest.mark.slow] * (seed > 1))
         for seed, size in enumerate(sizes)
     ]
     return pytest.mark.parametrize(("rng", "size"), pairs, ids=map(str, sizes))
@@ -147,7 +147,7 @@ def climate(rng, num_stations):
     return X, 40 * np.cos(lat) + anomaly + seasons + 0.2 * rng.normal(size=len(X))
 
 
-@cases(280, 280, 280, 1500, slow=[1500])
+@cases(280, 280, 280, 1500)
 def test_new_sites_among_stations_with_many_readings(rng, size):
     X, y = climate(rng, size)
     regressor = VISHRegressor(inputs="latlon").fit(X, y)
