@@ -127,13 +127,12 @@ def unbiased(
 
     def totals(block: np.ndarray) -> list[np.ndarray]:
         ((differences, Y),) = candidate.regressions(block)
-        features = differences.features(harmonics.feature_map, harmonics.scales)
         weights = (candidate.rows.weights[block] / differences.factors)[:, 0]
-        return [features @ weights, weights @ Y, weights @ weights]
+        total = differences.total(weights, harmonics.feature_map, harmonics.scales)
+        return [total, weights @ Y, weights @ weights]
 
-    direction, target, spread = add_up(
-        parallel_map(totals, np.array_split(rows, len(rows) // 2048 + 1))
-    )
+    blocks = np.array_split(rows, 2 * (len(rows) // 2**15 + 1))
+    direction, target, spread = add_up(parallel_map(totals, blocks))
     movable = np.sum((harmonics.root @ direction) ** 2, axis=1)
     # Where a remainder leads, the coefficients have next to no say in the total, and should stay.
     share = movable / (spread * candidate.levels)

@@ -56,6 +56,19 @@ class Differences(NamedTuple):
             features -= feature_map.combined(self.others, scales, self.neighbours, self.weights)
         return features
 
+    def total(self, weights: np.ndarray, feature_map: FeatureMap, scales: np.ndarray) -> np.ndarray:
+        """`features` times `weights` [n], for which each neighbour is evaluated only once."""
+        if self.neighbours is None:
+            shares = weights @ self.weights
+        else:
+            terms = self.weights * weights[:, None]
+            shares = np.bincount(np.maximum(self.neighbours, 0).ravel(), terms.ravel())
+        used = np.flatnonzero(shares)
+        X = np.vstack([self.X, self.others[used]])
+        factors = np.append(weights * self.factors[:, 0], -shares[used])
+        blocks = (slice(start, start + BLOCK) for start in range(0, len(X), BLOCK))
+        return np.sum([feature_map(X[b], scales)[0] @ factors[b] for b in blocks], axis=0)
+
     def moments(self, predictor: Predictor, with_variance: bool = True) -> tuple[np.ndarray, ...]:
         """The mean and variance [n, P] of the differenced harmonic part."""
         features = self.features(predictor.feature_map, predictor.scales)
