@@ -9,7 +9,7 @@ import numpy as np
 
 from gpflow_vish.arrays import Array, ones_like, transpose
 from gpflow_vish.engine.compiler import plain
-from gpflow_vish.engine.features import Plan, add_features
+from gpflow_vish.engine.features import Plan, combined_features
 from gpflow_vish.harmonics.recurrence import Recurrence
 from gpflow_vish.projections import Sphere, Spheres, check_inputs
 
@@ -61,7 +61,8 @@ class FeatureMap:
         # r^p is a product of p factors, which is far quicker than a general power.
         self._has_factor = [1.0 * (powers > count) for count in range(powers.max())]
         self.num_features = self._recurrence.num_harmonics
-        self._plan = Plan(self._spheres.sources, self._spheres.starts, powers[:, 0], *operations)
+        starts = self._spheres.starts.astype(np.uint32)
+        self._plan = Plan(self._spheres.sources, starts, powers[:, 0], *operations)
 
     def after(self, transform: InputTransform | None) -> Self:
         """The map that applies `transform` to X first."""
@@ -113,11 +114,8 @@ class FeatureMap:
     def _compiled(
         self, plan: Plan, X: np.ndarray, scales: Array, members: np.ndarray, factors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        features = np.zeros((self.num_features, len(members)))
-        amplitudes = np.zeros((len(self.indices), len(members)))
         arrays = plain(scales), plain(X), plain(members, np.int32), plain(factors)
-        add_features(plan, *arrays, features, amplitudes)
-        return features, amplitudes
+        return combined_features(plan, *arrays)
 
     def project(self, X: Array, scales: Array, row_factors: Array = 1.0) -> tuple[Array, Array]:
         """The points [C, N] on all the spheres, and the same amplitudes."""

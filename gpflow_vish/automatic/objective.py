@@ -8,8 +8,8 @@ from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.families import StudentT
 from gpflow_vish.automatic.quasi_newton import Evaluation
 from gpflow_vish.automatic.settings import MIN_NOISE
-from gpflow_vish.engine import vecchia
 from gpflow_vish.engine.compiler import plain
+from gpflow_vish.engine.misfit import Sample, misfit
 from gpflow_vish.models.kriging import Remainder
 from gpflow_vish.parallel import parallel_map
 
@@ -105,12 +105,12 @@ class Objective:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's two losses [n, 2], and its gradient [parameters, n]."""
         rates, shape, nugget = self._unpack(point)
-        misfit = partial(vecchia.misfit, shape, nugget, self._dof, plain(self._X * rates))
+        evaluate = partial(misfit, shape, nugget, self._dof, plain(self._X * rates))
         samples = [
             s._replace(rows=s.rows[part].copy(), neighbours=s.neighbours[part].copy())
             for s in self._samples
         ]
-        losses, gradients = zip(*parallel_map(misfit, samples), strict=True)
+        losses, gradients = zip(*parallel_map(evaluate, samples), strict=True)
         by_log, angles = np.hstack(gradients), point[:-6, None]
         by_angle = np.eye(len(angles))[:, self._tied] @ by_log[:-6] / np.tanh(angles + 1e-100)
         by_log[-1] *= 1 - MIN_NOISE / nugget
@@ -140,7 +140,7 @@ class Objective:
 
 def _samples(
     candidate: Candidate, columns: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, list[vecchia.Sample]]:
+) -> tuple[np.ndarray, list[Sample]]:
     """The inputs of the rows and their neighbours, and the rest in units of the local scale."""
     neighbours = np.zeros((len(rows), 0), np.int32)
     if candidate.neighbourhoods:
@@ -173,5 +173,5 @@ def _samples(
         own, noise = plain(np.hstack(list(part))), plain(known_noise[latent])
         for half in np.array_split(np.arange(latent % turns, len(rows), turns), 1 + (K == 1)):
             chosen = plain(place[rows[half]], np.int32), plain(place[neighbours[half]], np.int32)
-            samples.append(vecchia.Sample(*chosen, own, shares, noise, is_robust, penalties))
+            samples.append(Sample(*chosen, own, shares, noise, is_robust, penalties))
     return X[:, columns], samples

@@ -77,8 +77,8 @@ class Recurrence:
         for prefixes, rows in self._stages:
             pairs.append(np.column_stack([current[prefixes], rows]))
             current, size = size + np.arange(len(rows)), size + len(rows)
-        products, harmonics = np.split(np.concatenate(pairs, dtype=int), [-self.num_harmonics])
-        return polynomials, self._coefficients, products, harmonics
+        products, harmonics = np.split(np.vstack(pairs).astype(np.uint32), [-self.num_harmonics])
+        return polynomials.astype(np.uint32), self._coefficients, products, harmonics
 
     def _table(self, points: Array, amplitudes: Array) -> Array:
         z = take(points, self._coordinates)  # [lanes, N]

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from gpflow_vish.arrays import Array
 from gpflow_vish.engine import vecchia
 from gpflow_vish.engine.compiler import plain
+from gpflow_vish.engine.triangles import JITTER
 from gpflow_vish.models.coefficients import inverse_factor
 from gpflow_vish.models.correlations import ChainCorrelation, DenseCorrelation
 from gpflow_vish.models.differences import Differences
@@ -22,7 +23,7 @@ CHAIN_NOISE = 1e-9
 
 def dense_jitter(num_rows: int) -> float:
     """The share of the variance that outweighs rounding in one factorisation of all the rows."""
-    return num_rows * vecchia.JITTER / 30
+    return num_rows * JITTER / 30
 
 
 class Remainder(NamedTuple):

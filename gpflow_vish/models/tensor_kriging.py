@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from gpflow_vish.arrays import Array, as_float64, concatenate, transpose
-from gpflow_vish.engine.vecchia import JITTER
+from gpflow_vish.engine.triangles import JITTER
 from gpflow_vish.models.kriging import CHAIN_NOISE, dense_jitter
 from gpflow_vish.models.neighbourhoods import Neighbourhoods
 from gpflow_vish.models.paths import StationaryPaths

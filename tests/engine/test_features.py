@@ -36,3 +36,6 @@ def test_arrays_equal_tensors_and_sums_of_rows_equal_sums_of_features(terms):
     members, factors = rng.integers(150, size=(70, 5)), rng.normal(size=(70, 5))
     sums = np.sum(feature_map(X, scales)[0][:, members] * factors, axis=2)
     assert_allclose(feature_map.combined(X, scales, members, factors), sums, atol=1e-8)
+    # A few rows of many members take another path.
+    members, factors = np.tile(members[:2], 4), np.tile(factors[:2], 4) / 4
+    assert_allclose(feature_map.combined(X, scales, members, factors), sums[:, :2], atol=1e-8)

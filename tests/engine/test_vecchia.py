@@ -6,6 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
 from gpflow_vish.engine import vecchia
+from gpflow_vish.engine.misfit import Sample, misfit
 
 rng = np.random.default_rng(0)
 POINTS, NOISE, VALUES = rng.normal(size=(45, 3)), rng.uniform(0.1, 1, 45), rng.normal(size=(45, 2))
@@ -46,22 +47,26 @@ def test_the_scatter_of_prior_draws_is_one_on_average():
     assert scatter[0, :-1].mean() / scatter[0, -1] == pytest.approx(1, abs=0.03)
 
 
+def test_missing_neighbours_have_no_say_in_the_scatter():
+    problem = SHAPE, POINTS, NOISE[None], VALUES, POINTS[:1] + 0.3
+    padded = np.pad(ROWS[None, :5], [(0, 0), (0, 3)], constant_values=-1)
+    assert_allclose(vecchia.krige(*problem, padded)[2], vecchia.krige(*problem, ROWS[None, :5])[2])
+
+
 def test_conditionals_on_all_earlier_rows_multiply_to_the_joint_density():
-    sample = vecchia.Sample(ROWS, EARLIER, VALUES * [1, 0], NOISE, 0 * NOISE, False, 0 * NOISE)
-    losses, _ = vecchia.misfit(SHAPE, 1.0, 1e9, POINTS, sample)
+    sample = Sample(ROWS, EARLIER, VALUES * [1, 0], NOISE, 0 * NOISE, False, 0 * NOISE)
+    losses, _ = misfit(SHAPE, 1.0, 1e9, POINTS, sample)
     expected = multivariate_normal(cov=KERNEL(POINTS) + np.diag(NOISE)).logpdf(VALUES[:, 0])
     assert losses.sum() + 45 * np.log(2 * np.pi) / 2 == pytest.approx(-expected)
 
 
 @pytest.mark.parametrize("dof", [4.0, 1e9])
 def test_the_gradient_matches_finite_differences(dof):
-    sample = vecchia.Sample(
-        ROWS, EARLIER[:, :7].copy(), VALUES, NOISE, NOISE[::-1].copy(), dof < 5, NOISE
-    )
+    sample = Sample(ROWS, EARLIER[:, :7].copy(), VALUES, NOISE, NOISE[::-1].copy(), dof < 5, NOISE)
 
-    def misfit(logs):
+    def at(logs):
         factors = np.exp(logs)
-        return vecchia.misfit(SHAPE * factors[3:8], factors[8], dof, POINTS * factors[:3], sample)
+        return misfit(SHAPE * factors[3:8], factors[8], dof, POINTS * factors[:3], sample)
 
-    expected = approx_fprime(np.zeros(9), lambda logs: misfit(logs)[0].sum())
-    assert_allclose(misfit(np.zeros(9))[1].sum(axis=1), expected, atol=1e-4)
+    expected = approx_fprime(np.zeros(9), lambda logs: at(logs)[0].sum())
+    assert_allclose(at(np.zeros(9))[1].sum(axis=1), expected, atol=1e-4)
