@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.engine.compiler import compiled
+from gpflow_vish.engine.compiler import compiled, inner
 from gpflow_vish.engine.lanes import WIDTH, Lanes, every, lanes
 from gpflow_vish.engine.triangles import factorise, row_start, solve, solve_transposed
 from gpflow_vish.engine.vecchia import MISSING, gather, squared_distances, to_covariances
@@ -90,7 +90,7 @@ def misfit(
     return losses, gradient
 
 
-@compiled
+@inner
 def _errors(u: Lanes, y: Lanes, t: Lanes) -> Lanes:
     """The sum of the squares of u'y. `t` becomes minus the neighbours' y times those errors."""
     squares = every(0.0)
@@ -106,7 +106,7 @@ def _errors(u: Lanes, y: Lanes, t: Lanes) -> Lanes:
     return squares
 
 
-@compiled
+@inner
 def _slopes(
     shape: np.ndarray, local: Lanes, terms: Lanes, nuggets: Lanes, u: Lanes, t: Lanes, slopes: Lanes
 ) -> None:

@@ -6,7 +6,7 @@ A matrix is held as its lower triangle, row after row.
 
 import numpy as np
 
-from gpflow_vish.engine.compiler import compiled, inlined
+from gpflow_vish.engine.compiler import inlined, inner
 from gpflow_vish.engine.lanes import Lanes, maximum, sqrt
 
 JITTER = 1e-12
@@ -19,7 +19,7 @@ def row_start(i: int) -> np.uint32:
     return np.uint32(i * (i + 1) >> 1)
 
 
-@compiled
+@inner
 def factorise(lower: Lanes, diagonal: Lanes) -> None:
     """
     The Cholesky factor L of `lower` plus `diagonal`, in place.
@@ -42,7 +42,7 @@ def factorise(lower: Lanes, diagonal: Lanes) -> None:
             lower[other + j] = total * diagonal[j]
 
 
-@compiled
+@inner
 def solve(lower: Lanes, diagonal: Lanes, values: Lanes) -> None:
     """L^-1 `values` [k], in place, for the first k rows of the factor."""
     for i in range(len(values)):
@@ -52,7 +52,7 @@ def solve(lower: Lanes, diagonal: Lanes, values: Lanes) -> None:
         values[i] = total * diagonal[i]
 
 
-@compiled
+@inner
 def solve_transposed(lower: Lanes, diagonal: Lanes, values: Lanes) -> None:
     """The same with L^-T."""
     for i in range(len(values) - 1, -1, -1):

@@ -10,7 +10,7 @@ from math import factorial
 
 import numpy as np
 
-from gpflow_vish.engine.compiler import compiled, inlined
+from gpflow_vish.engine.compiler import compiled, inlined, inner
 from gpflow_vish.engine.lanes import WIDTH, Lanes, every, floor, lanes, minimum, power_of_two, sqrt
 from gpflow_vish.engine.triangles import factorise, row_start, solve, solve_transposed
 
@@ -61,7 +61,7 @@ def covariances(shape: np.ndarray, squared: np.ndarray) -> None:
     rest[:] = padded[: len(rest)]
 
 
-@compiled
+@inner
 def gather(table: np.ndarray, members: np.ndarray, local: np.ndarray) -> None:
     """Fill `local` [k, C, WIDTH] with rows of `table` [N, C]. Spare lanes repeat the last."""
     for lane in range(WIDTH):
@@ -72,7 +72,7 @@ def gather(table: np.ndarray, members: np.ndarray, local: np.ndarray) -> None:
                 local[j, c, lane] = table[row, c]
 
 
-@compiled
+@inner
 def _gather_noise(noise: np.ndarray, neighbours: np.ndarray, diagonal: np.ndarray) -> None:
     """Fill `diagonal` [k + 1, WIDTH] likewise. The last is the target's, which has no noise."""
     k = neighbours.shape[1]
@@ -83,7 +83,7 @@ def _gather_noise(noise: np.ndarray, neighbours: np.ndarray, diagonal: np.ndarra
         diagonal[k, lane] = 0.0
 
 
-@compiled
+@inner
 def squared_distances(local: Lanes, lower: Lanes) -> None:
     """Fill the lower triangle [(k + 1)(k + 2) / 2], row after row."""
     for i in range(len(local)):
@@ -150,13 +150,13 @@ def krige(
     return weights, variances, scatter
 
 
-@compiled
+@inner
 def _copy(source: Lanes, target: Lanes) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@compiled
+@inner
 def _scatter(
     lower: Lanes, diagonal: Lanes, noise: Lanes, values: Lanes, errors: Lanes, sums: Lanes
 ) -> None:

@@ -78,11 +78,12 @@ def cheapest(costs: np.ndarray, limits: np.ndarray, count: int) -> np.ndarray:
     """The `count` indices within `limits` for which the sum of degrees times `costs` is least."""
     indices, totals = np.zeros((1, 1), int), np.zeros(1)
     for cost, limit in zip(costs, limits, strict=True):
-        # The prefix of one of the cheapest indices is one of the cheapest prefixes.
-        extended = totals[:, None] + cost * np.arange(min(limit + 1, count))
-        kept = np.argsort(extended, axis=None, kind="stable")[:count]
-        prefix, degree = np.unravel_index(kept, extended.shape)
-        indices, totals = np.column_stack([indices[prefix], degree]), extended[prefix, degree]
+        # Prefix p with degree d costs no less than (p + 1)(d + 1) extensions, itself included.
+        highest = count // np.arange(1, len(totals) + 1) - 1
+        prefix, degree = np.nonzero(np.arange(min(limit + 1, count)) <= highest[:, None])
+        extended = totals[prefix] + cost * degree
+        kept = np.argsort(extended, kind="stable")[:count]
+        indices, totals = np.column_stack([indices[prefix[kept]], degree[kept]]), extended[kept]
     return indices
 
 
