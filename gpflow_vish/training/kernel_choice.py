@@ -67,8 +67,14 @@ def choose_kernel(
         rows = ArrayRows(*guess_latents(likelihood, sample))
     transform, chosen = pipeline.choose_features(rows, family, settings, int(rng.integers(2**31)))
     offset, spread = (unit**2 * np.mean(values**2) for values in transform.targets[:2])
-    nugget = chosen.nugget if isinstance(family, Counts) else 0.0
-    kernel = as_kernel(_rescaled(chosen.groups, offset, spread), transform.inputs, nugget)
+    groups, level = _without_constants(_rescaled(chosen.groups, spread))
+    level, nugget = level + offset + spread, 0.0
+    if isinstance(family, Counts):
+        # The prior's mean rate is exp(variance / 2). Far above the counts, it would stall the first
+        # hundreds of natural-gradient steps. This variance leaves the log rate within reach.
+        level, nugget = min(level, 1 + abs(np.log(chosen.rows.Y.mean() + 1e-9))), chosen.nugget
+    constant = Group((0,), 1.0, np.zeros((1, 2), int), np.log(level) - [0, 30, 30])
+    kernel = as_kernel([constant, *groups], transform.inputs, nugget)
     gpflow.set_trainable([term.projection for term in kernel.kernel.kernels], False)
     return kernel
 
@@ -85,11 +91,13 @@ def _family(likelihood: gpflow.likelihoods.Likelihood | None) -> tuple[Family, f
     return StudentT() if isinstance(likelihood, stock.StudentT) else Gaussian(), 1.0
 
 
-def _rescaled(groups: list[Group], squared_offset: float, squared_spread: float) -> list[Group]:
-    """The groups for targets that are not standardised. The first feature is their constant."""
-    shift = np.log(squared_spread)
-    first, *others = (replace(g, log_spectrum=g.extended_spectrum() + shift) for g in groups)
-    variance = squared_offset + squared_spread + prior_variances([first])[0]
-    constant = Group((0,), 1.0, np.zeros((1, 2), int), np.log(variance) - [0, 30, 30])
-    groups = [constant, replace(first, indices=first.indices[1:]), *others]
-    return [group for group in groups if len(group.indices)]
+def _rescaled(groups: list[Group], factor: float) -> list[Group]:
+    """With all their variances multiplied."""
+    return [replace(g, log_spectrum=g.extended_spectrum() + np.log(factor)) for g in groups]
+
+
+def _without_constants(groups: list[Group]) -> tuple[list[Group], float]:
+    """The groups less their constant features, and the total variance of those."""
+    masks = [g.indices[:, 0] == 1 if g.is_linear else g.degrees == 0 for g in groups]
+    rest = [replace(g, indices=g.indices[~mask]) for g, mask in zip(groups, masks, strict=True)]
+    return [g for g in rest if len(g.indices)], prior_variances(groups) @ np.concatenate(masks)

@@ -1,6 +1,7 @@
 """`choose_kernel`, and `fit` for a stock SVGP, on synthetic rows in raw units."""
 
 import pickle
+from functools import partial
 
 import dask.array as da
 import gpflow
@@ -158,3 +159,13 @@ def test_counts_that_vary_more_than_a_poissons_are_covered():
     assert np.mean(mean) == pytest.approx(counts[TEST].mean(), rel=0.05)
     joint = model.predict_f(X[:4], full_cov=True)[1][0]
     assert_allclose(np.diag(joint), model.predict_f(X[:4])[1][:, 0])
+
+
+def test_natural_gradients_do_not_stall_at_the_prior_of_large_counts():
+    rates, likelihood = 5000 * np.exp(F / 2), likelihoods.Poisson()
+    data = X, np.random.default_rng(0).poisson(rates).astype(float)
+    model = svgp(choose_kernel(data, 30, likelihood), likelihood, num_data=len(X))
+    natural, loss = vish.optimizers.NaturalGradient(0.3), partial(model.training_loss, data)
+    for _ in range(50):
+        natural.minimize(loss, [(model.q_mu, model.q_sqrt)])
+    assert rmse(model.predict_f(X)[0], np.log(rates)) < 0.1
