@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import gpflow
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
 
 Array: TypeAlias = Any
 """A NumPy array or a tensor. Functions return the kind that they are given."""
@@ -105,7 +107,15 @@ def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def as_float64(values: Any) -> tf.Tensor:
     """A float64 tensor. Python floats do not pass through float32, as they do in `tf.cast`."""
+    if isinstance(values, gpflow.Parameter) and _is_plain_softplus(values.transform):
+        # The same value, without bookkeeping that takes a sixth of the time of eager training.
+        values = tf.math.softplus(values.unconstrained_variable)
     return tf.cast(tf.convert_to_tensor(values, dtype_hint=tf.float64), tf.float64)
+
+
+def _is_plain_softplus(bijector: Any) -> bool:
+    is_softplus = type(bijector) is tfp.bijectors.Softplus
+    return is_softplus and bijector.low is None and bijector.hinge_softness is None
 
 
 def flatten_rows(X: tf.Tensor) -> tf.Tensor:

@@ -200,7 +200,7 @@ class Pruned(gpflow.kernels.Kernel):
         return tf.tensordot(features, expansion(X2), [[0], [0]])
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
-        return tf.reduce_sum(Expansion(self, self.harmonics)(X) ** 2, axis=0) + self.nugget
+        return tf.reduce_sum(tf.square(Expansion(self, self.harmonics)(X)), axis=0) + self.nugget
 
 
 _INSTEAD = {

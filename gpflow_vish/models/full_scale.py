@@ -320,7 +320,7 @@ class FullScaleGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLoss
             harmonic = tf.matmul(whitened, whitened, transpose_b=True)
             return mean, harmonic + levels[:, None, None] * local
         local = (conditional.variance * scales**2)[:, None]
-        return mean, tf.transpose(tf.reduce_sum(whitened**2, 2)) + levels * local
+        return mean, tf.transpose(tf.reduce_sum(tf.square(whitened), 2)) + levels * local
 
 
 class _Rows:

@@ -50,8 +50,8 @@ class Remainder(NamedTuple):
         if isinstance(X, np.ndarray):
             return self.covariance(self.points(X), self.points(others))
         v0, v1, v2, r0, r2 = self.shape.tolist()
-        d = tf.sqrt(tf.reduce_sum(((X[:, None] - others) * self.rates) ** 2, 2) + 1e-36)
-        return v0 * tf.exp(-r0 * d) + v1 * (1 + d) * tf.exp(-d) + v2 * tf.exp(-((r2 * d) ** 2) / 2)
+        d = tf.sqrt(tf.reduce_sum(tf.square((X[:, None] - others) * self.rates), 2) + 1e-36)
+        return v0 * tf.exp(-r0 * d) + v1 * (1 + d) * tf.exp(-d) + v2 * tf.exp(-r2 * r2 / 2 * d * d)
 
     def times(self, factor: float) -> "Remainder":
         """The remainder with its variance multiplied by `factor`."""

@@ -7,7 +7,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from gpflow_vish.arrays import Array, as_float64, concatenate, transpose
+from gpflow_vish.arrays import Array, as_float64, column_squares, concatenate, transpose
 from gpflow_vish.engine.triangles import JITTER
 from gpflow_vish.models.kriging import CHAIN_NOISE, dense_jitter
 from gpflow_vish.models.neighbourhoods import Neighbourhoods
@@ -71,7 +71,7 @@ class TensorKriging:
             cross = tf.linalg.triangular_solve(factor, self._covariance(self._points, points))
             mean = tf.matmul(cross, whitened, transpose_a=True)
             if not full_cov:
-                return TensorConditional(mean, self._variance() - tf.reduce_sum(cross**2, 0))
+                return TensorConditional(mean, self._variance() - column_squares(cross))
             explained = tf.matmul(cross, cross, transpose_a=True)
             return TensorConditional(mean, self._covariance(points, points) - explained)
         neighbours = tf.numpy_function(
@@ -119,7 +119,7 @@ class TensorKriging:
         cross = self._covariance(near, 0 * near[:, :1]) * mask[..., None]
         whitened = tf.linalg.triangular_solve(factor, cross)
         weights = tf.linalg.triangular_solve(factor, whitened, adjoint=True)[..., 0]
-        variance = self._variance() * (1 + JITTER) - tf.reduce_sum(whitened**2, [1, 2])
+        variance = self._variance() * (1 + JITTER) - tf.reduce_sum(tf.square(whitened), [1, 2])
         return weights, tf.maximum(variance, JITTER * self._variance())
 
     def _correlation(self, points: tf.Tensor, observe: Observe) -> tf.Tensor:
@@ -160,7 +160,7 @@ class TensorKriging:
             )
             # GPflow expands the square, which rounding spoils for a rough kernel's near rows.
             columns = zip(tf.unstack(a, axis=-1), tf.unstack(b, axis=-1), strict=True)
-            squared = sum((x[..., :, None] - y[..., None, :]) ** 2 for x, y in columns)
+            squared = sum(tf.square(x[..., :, None] - y[..., None, :]) for x, y in columns)
             total += as_float64(term.K_r2(tf.cast(squared, term.variance.dtype)))
         return total
 
