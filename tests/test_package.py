@@ -21,6 +21,9 @@ def test_imports_go_down_the_map_of_the_code():
 
 _IMPORT = """
 import logging, os, sys, warnings
+
+# Keras loads both if it can, so they are hidden rather than looked for.
+sys.modules.update(matplotlib=None, sklearn=None)
 import gpflow, numpy as np, tensorflow as tf, threadpoolctl
 
 def state():
@@ -38,9 +41,12 @@ before = state()
 import gpflow_vish
 assert state() == before
 assert not {"dask", "gpflow_vish.estimators", "gpflow_vish.plotting"} & set(sys.modules)
+
+del sys.modules["matplotlib"]
+import gpflow_vish.plotting
 """
 
 
-def test_importing_changes_no_setting_and_loads_no_extra():
+def test_importing_changes_no_setting_and_needs_no_extra():
     result = subprocess.run([sys.executable, "-c", _IMPORT], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -132,12 +132,14 @@ def test_memory_for_many_test_points_is_bounded_by_a_batch():
 
 
 @pytest.mark.parametrize("estimator", [VISHRegressor, VISHClassifier])
-def test_many_fits_leave_nothing_behind_and_trace_nothing(estimator, caplog):
+def test_many_fits_leave_nothing_behind_and_trace_nothing(estimator, caplog, request):
     def live_variables_and_graphs():
         gc.collect()
         return sum(issubclass(type(item), tf.Variable | tf.Graph) for item in gc.get_objects())
 
     counts = []
+    gc.freeze()  # Earlier objects then need no scanning.
+    request.addfinalizer(gc.unfreeze)
     with caplog.at_level(logging.WARNING):
         for seed in range(4):
             rows, y = table(200 + seed, seed=seed)

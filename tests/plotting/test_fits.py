@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import gpflow
 import matplotlib.pyplot as plt
 import numpy as np
@@ -23,15 +20,6 @@ LINE = np.linspace(-1, 1, 20)[:, None]
 def prior_svgp(likelihood, **options):
     kernel = vish.kernels.Matern32(1, 3)
     return gpflow.models.SVGP(kernel, likelihood, vish.SphericalHarmonicFeatures(kernel), **options)
-
-
-def test_the_package_needs_no_matplotlib_and_the_plots_no_scikit_learn():
-    # Keras loads both if it can, so they are hidden rather than looked for.
-    script = (
-        "import sys; sys.modules.update(matplotlib=None, sklearn=None); import gpflow_vish;"
-        "del sys.modules['matplotlib']; import gpflow_vish.plotting"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_bands_of_a_gpflow_model_are_its_intervals(ax):
