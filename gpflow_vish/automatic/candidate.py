@@ -169,6 +169,10 @@ class Candidate:
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """Of the latent function [n, L] at new rows."""
+        is_sparse = len(X) * self.num_neighbors < self.rows.num_rows / 2
+        if self.kriging and is_sparse and "residuals" not in vars(self):
+            self.kriging.warm()
+            return in_blocks(self._mean_from_neighbours, X, BLOCK)
         (mean,) = self.harmonics(X, with_variance=False)
         if self.kriging is None:
             return mean
@@ -236,6 +240,16 @@ class Candidate:
 
     def _plain(self, X: np.ndarray) -> list[Conditional]:
         return [Conditional.plain(X, self.sites.values.shape[1])] * self.sites.variances.shape[1]
+
+    def _mean_from_neighbours(self, X: np.ndarray) -> np.ndarray:
+        """`mean`, with the harmonics evaluated at the neighbours and not at all the rows."""
+        return np.hstack(
+            [
+                c.differences.moments(self.harmonics.of_latents(at), with_variance=False)[0]
+                + c.differences.weighted_sum(self.sites.values[:, at])
+                for c, at in by_latent(self.conditionals(X))
+            ]
+        )
 
     def _local_mean(self, X: np.ndarray) -> np.ndarray:
         if self.kriging and self.kriging.is_exact:

@@ -10,7 +10,9 @@ from gpflow_vish.parallel import in_blocks
 def scaled_columns(X: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """X times `rates`, less the columns whose rate is zero."""
     used = np.flatnonzero(rates) if rates.any() else np.zeros(1, int)
-    return plain(X.take(used, axis=1) * rates[used])
+    points = plain(X.take(used, axis=1))
+    points *= rates[used]
+    return points
 
 
 class Neighbourhoods:
