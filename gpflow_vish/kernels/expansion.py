@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import TensorType
 
-from gpflow_vish.arrays import as_float64, flatten_rows
+from gpflow_vish.arrays import as_float64, column_squares, flatten_rows
 from gpflow_vish.checks import check_positive
 from gpflow_vish.feature_map import FeatureMap, InputTransform, Term
 from gpflow_vish.harmonics.indices import check_count, check_indices
@@ -200,7 +200,7 @@ class Pruned(gpflow.kernels.Kernel):
         return tf.tensordot(features, expansion(X2), [[0], [0]])
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
-        return tf.reduce_sum(tf.square(Expansion(self, self.harmonics)(X)), axis=0) + self.nugget
+        return column_squares(Expansion(self, self.harmonics)(X)) + self.nugget
 
 
 _INSTEAD = {
