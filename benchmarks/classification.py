@@ -1,10 +1,13 @@
 """
 Labels and counts: the estimators' defaults against an SVGP with natural gradients.
 
-    python -m benchmarks.classification --data FOLDER [--tables magic ...] [--seconds 300]
+    python -m benchmarks.classification --data FOLDER [--tables magic ...] [--seconds 100]
 """
 
+import argparse
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import gpflow
 import numpy as np
@@ -15,12 +18,13 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import baselines
-from benchmarks.tables import Split, load, parse_options, split, standardise
+from benchmarks.tables import standardise
+from benchmarks.tasks import LABELS, load_task
 from benchmarks.timing import print_table, timed
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from gpflow_vish.likelihoods import Logistic
 
-TABLES = ["magic", "dry_bean", "bike_hourly", "airline_2008_jan_apr"]
+COUNTS = ["bike_hourly"]
 _BOOSTING = {"max_iter": 300, "early_stopping": True, "random_state": 0}
 
 
@@ -100,9 +104,15 @@ class Counts:
         return [loss, rmse, np.mean((up_to > 0.025) & (below < 0.975))]
 
 
-def compare(task: Labels | Counts, data: Split, seconds: float) -> Iterator[list[str]]:
+def compare(name: str, folder: Path, seconds: float) -> Iterator[list[str]]:
+    data = standardise(load_task(name, folder).data, target=False)
+    task = Labels(data.y) if name in LABELS else Counts(data.y)
+
     def scores(model: object) -> list[float]:
         return task.scores(data.y_test, task.predict(model, data.X_test))
+
+    def row(method: str, model: object, elapsed: float) -> list[str]:
+        return [name, method, *(f"{score:.4f}" for score in scores(model)), f"{elapsed:.1f}"]
 
     def build() -> gpflow.models.SVGP:
         points = baselines.inducing_points(data.X, 500)
@@ -111,31 +121,24 @@ def compare(task: Labels | Counts, data: Split, seconds: float) -> Iterator[list
             kernel, inducing_variable=points, num_data=len(data.X), **task.svgp
         )
 
-    for name, estimator in task.estimators.items():
-        elapsed = timed(lambda estimator=estimator: estimator.fit(data.X, data.y))[1]
-        yield [name, *(f"{score:.4f}" for score in scores(estimator)), f"{elapsed:.1f}"]
-    rows = data.X, data.y[:, None].astype(int if "num_latent_gps" in task.svgp else float)
+    for method, estimator in task.estimators.items():
+        yield row(method, *timed(partial(estimator.fit, data.X, data.y)))
+    rows = data.X, data.y[:, None].astype(int if name in LABELS else float)
     model, curve = baselines.train_svgp(build, rows, seconds, lambda m: scores(m)[0], natural=True)
-    reached = baselines.time_to_reach(curve, curve[-1][1])
-    yield [
-        "SVGP",
-        *(f"{s:.4f}" for s in scores(model)),
-        f"{curve[-1][0]:.0f}; that loss by {reached:.0f}",
-    ]
-    print("\nSVGP log loss:", ", ".join(f"{loss:.4f} at {time:.0f} s" for time, loss in curve))
+    yield row("SVGP", model, baselines.time_to_reach(curve, curve[-1][1]))
 
 
 def main() -> None:
-    options = parse_options(__doc__, TABLES)
-    for name in options.tables:
-        X, y = load(name, options.data)
-        if name != "bike_hourly":  # A flight is late from 15 minutes.
-            y = np.unique(y >= 15 if name.startswith("airline") else y, return_inverse=True)[1]
-        data = standardise(split(X, y), target=False)
-        data = data._replace(X_test=data.X_test[:100_000], y_test=data.y_test[:100_000])
-        task = Counts(data.y) if name == "bike_hourly" else Labels(data.y)
-        print(f"\n{name}\n")
-        print_table(["Method", *task.header, "Fit (s)"], compare(task, data, options.seconds))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
+    parser.add_argument("--tables", nargs="+", choices=LABELS + COUNTS, default=LABELS + COUNTS)
+    parser.add_argument("--seconds", type=float, default=100, help="how long the SVGP trains")
+    options = parser.parse_args()
+    for names, header in (LABELS, Labels.header), (COUNTS, Counts.header):
+        chosen = (name for name in names if name in options.tables)
+        rows = (row for name in chosen for row in compare(name, options.data, options.seconds))
+        print_table(["Table", "Method", *header, "Fit (s)"], rows)
+        print()
 
 
 if __name__ == "__main__":

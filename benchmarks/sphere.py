@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from .sphere_workers import WORKERS
+from benchmarks.sphere_workers import WORKERS
+from benchmarks.timing import print_table
 
 OURS = "gpflow_vish"
 
@@ -55,11 +56,11 @@ def main() -> None:
     timings = pd.concat(results)
     if arguments.csv:
         timings.to_csv(arguments.csv, index=False)
-    print("| Task | Ours, ms (first) | Fastest peer | Peer, ms (first) | Ratio | Cost − peer's |")
-    print("|---|--:|---|--:|--:|--:|")
-    for task, group in timings.groupby("task", sort=False):
-        if group["library"].nunique() > 1:
-            print("|", " | ".join(table_row(task, group)), "|")
+    tasks = timings.groupby("task", sort=False)
+    print_table(
+        ["Task", "Ours, ms (first)", "Fastest peer", "Peer, ms (first)", "Ratio", "Cost − peer's"],
+        (table_row(task, group) for task, group in tasks if group["library"].nunique() > 1),
+    )
 
 
 if __name__ == "__main__":

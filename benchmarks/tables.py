@@ -1,6 +1,5 @@
 """The benchmark tables: reading them, and splitting them into training and test rows."""
 
-import argparse
 import csv
 from pathlib import Path
 from typing import NamedTuple
@@ -124,15 +123,6 @@ def load(name: str, folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
     table = read_table(path, [TARGETS[name]])
     target = table.pop(TARGETS[name]).to_numpy()
     return numbers(table[["lat", "lon"]] if "lat" in table else table), target
-
-
-def parse_options(description: str, tables: list[str]) -> argparse.Namespace:
-    """The command line of a benchmark that races an SVGP on some tables."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of the tables")
-    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
-    parser.add_argument("--seconds", type=float, default=300, help="how long the SVGP trains")
-    return parser.parse_args()
 
 
 def split(X: np.ndarray, y: np.ndarray, seed: int = 0, tenths: int | None = None) -> Split:
