@@ -30,7 +30,7 @@ class AdoptedModel:
     :param log_rate_noise: for counts, the variance of the noise on the log rate.
     """
 
-    has_remainder = False
+    has_remainder, gaps = False, None
 
     def __init__(self, model: gpflow.models.GPModel, width: int, log_rate_noise: float) -> None:
         self.model, self.width, self.log_rate_noise = model, width, log_rate_noise

@@ -48,13 +48,13 @@ class Widths(NamedTuple):
         cls,
         candidate: Candidate,
         num_held_out: int,
-        chosen: float,
+        num_parameters: float,
         layout: Layout,
         settings: Settings,
     ) -> Self:
-        """From leave-one-out errors. All but the first `num_held_out` rows set `chosen` numbers."""
+        """From leave-one-out errors. The parameters were fitted to all but the first rows."""
         widths, rows = cls(np.ones(1)), np.arange(variance_rows(candidate, settings))
-        overfit = overfit_factor(chosen, candidate.rows.num_rows)
+        overfit = overfit_factor(num_parameters, candidate.rows.num_rows)
         if not candidate.family.is_continuous:
             return widths
         X, prediction = candidate.rows.X[rows], candidate.cavities(rows)
@@ -79,7 +79,7 @@ class Widths(NamedTuple):
         if not candidate.family.is_gaussian:  # Intervals are for the rows that are not outliers.
             errors = errors[errors[:, 0] <= _OUTLIER * np.median(errors)]
         # The quantiles of few errors are themselves uncertain, as in Student's t.
-        doubt = stdtrit(max(len(ratios) - chosen, 3), 0.975) / ndtri(0.975)
+        doubt = stdtrit(max(len(ratios) - num_parameters, 3), 0.975) / ndtri(0.975)
         widths = widths._replace(constant=(doubt * _constant(errors)) ** 2)
 
         stddev = np.sqrt(variances * widths(X, prediction.scatter))

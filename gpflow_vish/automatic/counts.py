@@ -30,15 +30,15 @@ def draw_counts(
     return rng.poisson(rates).astype(float) if with_noise else rates
 
 
-def count_quantiles(marginals: Marginals, X: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def count_quantiles(marginals: Marginals, X: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """The least counts [N, 1, Q] that are at or above a new one with these probabilities."""
     log_rate, variance = marginals.log_rate(X, with_noise=True)
-    stddev, scores = np.sqrt(variance), ndtri(levels)
+    stddev, scores = np.sqrt(variance), ndtri(probabilities)
     rate = mean_rate(log_rate + stddev * np.maximum(scores + 1, 1), np.zeros(1))
     low, high = np.full(rate.shape, -1.0), np.ceil(rate + 9 * np.sqrt(rate) + 20)
     for _ in range(int(np.log2(high.max(initial=1) + 1)) + 1):
         middle = np.ceil((low + high) / 2)
-        is_enough = _share_up_to(middle, log_rate, stddev) >= levels
+        is_enough = _share_up_to(middle, log_rate, stddev) >= probabilities
         low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
     return high[:, None]
 

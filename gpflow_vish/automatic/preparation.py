@@ -93,7 +93,7 @@ def choose_transform(
     X, targets = sample.X, family.target_scaler(sample)
     columns = Columns.fit(X, sample.counts[:, 0], location_width(X, settings.inputs), settings)
     working = _working_rows(DistinctRows(*targets(Batch(*sample[:3])), *sample[3:]), family)
-    if columns.categories and settings.effects:
+    if columns.categories:
         inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
         hidden = inputs.position(np.array(columns.places)).tolist()
         Y = working.Y - _pilot_mean(working._replace(X=inputs(X)), hidden)

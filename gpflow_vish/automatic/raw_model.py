@@ -13,6 +13,7 @@ from gpflow_vish.automatic.adopted import in_float64
 from gpflow_vish.automatic.candidate import Prediction
 from gpflow_vish.automatic.posterior import Posterior
 from gpflow_vish.automatic.result import Fitted
+from gpflow_vish.automatic.unknowns import Unknowns
 from gpflow_vish.inference import sample_posterior
 from gpflow_vish.projections import check_inputs
 
@@ -78,25 +79,23 @@ class _TensorFit:
         self._targets = fitted.result.transform.targets
         self._factor = fitted.targets.spread / self._targets.spread  # Of the model's own units.
 
-    def scaled(self, X: InputData) -> tuple[tf.Tensor, tf.Tensor]:
+    def scaled(self, X: InputData) -> tuple[tf.Tensor, Unknowns]:
         X, inputs = flatten_rows(as_float64(X)), self._result.transform.inputs
-        if X.shape[1] not in (None, inputs.input_width):
-            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {inputs.input_width}.")
+        inputs.check_width(X)
         X = tf.ensure_shape(X, [None, inputs.input_width])
         check_inputs(tf.transpose(tf.where(tf.math.is_nan(X), tf.zeros_like(X), X)))
-        scaled, excess = inputs.with_excess(X)
-        return scaled, self._result.marginals.allowance(X, scaled, excess)
+        return self._result.marginals.unknowns(X)
 
     def moments(self, X: InputData) -> list[tf.Tensor]:
-        """[batch..., N, L] each: the mean, the variance, each row's own variance, and the noise."""
-        (scaled, own), posterior = self.scaled(X), self._result.posterior
-        mean, variance = self.model.predict_f(scaled)
+        """[batch..., N, L] each: the mean, the variance, that of the unknowns, and the noise."""
+        (scaled, unknowns), posterior = self.scaled(X), self._result.posterior
+        (mean, variance), own = self.model.predict_f(scaled), unknowns.variance()
         mean, noise = mean * self._factor, posterior.nugget(scaled)
         if isinstance(posterior, Posterior):
             prediction = Prediction(mean, variance, noise, _scatter(posterior, scaled))
             variance, noise = posterior.calibrated(scaled, prediction)
         if isinstance(self.model.likelihood, gpflow.likelihoods.Poisson):
-            mean -= own / 2  # A row's own part keeps the mean rate.
+            mean -= own / 2  # As in `Marginals.log_rate`.
         spread = self._targets.spread
         variances = ((part + 0 * mean) * spread**2 for part in (variance, own, noise))
         return [_like(X, part) for part in (self._targets.mean + spread * mean, *variances)]
@@ -104,11 +103,12 @@ class _TensorFit:
     def joint(self, X: tf.Tensor) -> MeanAndVariance:
         if X.shape.rank != 2:
             raise ValueError(f"With full_cov, X must have shape [N, D], not {X.shape}.")
-        mean, variance, own, _ = self.moments(X)
-        covariance = self.model.predict_f(self.scaled(X)[0], full_cov=True)[1]
+        (mean, variance, _, _), (scaled, unknowns) = self.moments(X), self.scaled(X)
+        covariance = self.model.predict_f(scaled, full_cov=True)[1]
         ratios = tf.sqrt(tf.transpose(variance) / (tf.linalg.diag_part(covariance) + 1e-300))
         covariance *= ratios[:, None] * ratios[..., None]
-        return mean, covariance + tf.linalg.diag(tf.transpose(own))
+        added = tf.transpose(unknowns.shared_covariance()) + tf.linalg.diag(unknowns.missing[:, 0])
+        return mean, covariance + added * self._targets.spread[:, None, None] ** 2
 
 
 class _Noise(gpflow.functions.Function):

@@ -68,7 +68,6 @@ class Settings:
     contrasts: bool = True
     lines: bool = True
     jumps: bool = True
-    effects: bool = True
     codes: bool = True
     directions: bool = True
     harmonics: bool = True

@@ -82,7 +82,8 @@ def _is_outside(result: Result, rows: DistinctRows) -> np.ndarray:
     inputs = result.transform.inputs
     scaled, excess = inputs.with_excess(rows.X)
     unknown = inputs.columns.variance(rows.X) if inputs.columns else 0
-    return np.any((excess > inputs.margin**2) | (unknown > result.posterior.nugget(scaled)), axis=1)
+    is_far = np.linalg.norm(excess, axis=1) > inputs.margin
+    return is_far | np.any(unknown > result.posterior.nugget(scaled), axis=1)
 
 
 def _added(

@@ -134,7 +134,9 @@ def _kind(name: Hashable, column: Any) -> str:
     kind, count = max(kinds.items(), key=lambda pair: pair[1])
     # Digits alone are codes, unless a word or two, such as "?", has turned numbers into text.
     are_digits = numerals and all(text.strip().lstrip("-").isdigit() for text in numerals)
-    are_codes = kind == NUMBER and are_digits and len(levels) - count not in (1, 2)
+    # Among true numbers, a few digits are cells that a spreadsheet has stored as text.
+    is_text = len(numerals) == count
+    are_codes = kind == NUMBER and are_digits and is_text and len(levels) - count not in (1, 2)
     return CATEGORY if are_codes or count < 0.9 * len(levels) else kind
 
 

@@ -21,7 +21,8 @@ def is_dask(value: Any) -> bool:
     :param value: anything.
     :return: True for a Dask array, series or data frame.
     """
-    return hasattr(value, "__dask_graph__")
+    # An xarray has a graph method even when it is in memory.
+    return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
 
 
 def as_rows(data: Any, *, allow_missing: bool = False) -> Rows:

@@ -106,7 +106,16 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         blank.classes_ = classes
         return self._adopt(blank, pipeline.fit(rows, Labels(len(classes)), *blank._settings()))
 
-    score = VISHEstimator.score
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """
+        The accuracy.
+
+        :param X: inputs, which may be a Dask collection.
+        :param y: their true labels.
+        :param sample_weight: the weight of each row.
+        :return: the share of the labels that `predict` gets right.
+        """
+        return VISHEstimator.score(self, X, y if is_dask(y) else _flat(y), sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
         """
@@ -141,7 +150,7 @@ def _labels(marginals: Marginals, classes: np.ndarray, X: np.ndarray) -> np.ndar
 
 def _flat(labels: Any) -> np.ndarray:
     labels = np.ravel(labels)
-    # TensorFlow holds text as bytes.
+    # TensorFlow and ARFF files hold text as bytes.
     return (
         np.char.decode(labels.astype(bytes)) if isinstance(next(iter(labels), 0), bytes) else labels
     )
@@ -162,7 +171,7 @@ def _classes(labels: Any) -> np.ndarray:
 
 
 def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    y = column_or_1d(y, warn=True)
+    y = _flat(column_or_1d(y, warn=True))
     classes = _classes(y)
     return classes, np.searchsorted(classes, y)
 

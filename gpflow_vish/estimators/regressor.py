@@ -97,7 +97,7 @@ class VISHRegressor(MultiOutputMixin, RegressorMixin, VISHEstimator):
             of (X, y) or (X, y, sample_weight) batches. Values may be missing.
         :param y: targets [N] or [N, P], none of them missing. Leave it out for a stream.
         :param sample_weight: relative precisions [N]. A row of weight 2 has half the noise
-            variance.
+            variance. For counts it stands for two rows.
         :return: this estimator. If the fit fails, it stays as it was.
         """
         if self.likelihood not in _FAMILIES:

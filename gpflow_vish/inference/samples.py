@@ -14,7 +14,7 @@ from gpflow_vish.checks import Seed, check_integer
 from gpflow_vish.inference.batches import map_batches
 from gpflow_vish.inference.features import SphericalHarmonicFeatures, latent_kernels
 from gpflow_vish.inference.posterior import HarmonicPosterior, Latent, split_latents
-from gpflow_vish.inference.remainder import Waves
+from gpflow_vish.inference.waves import Waves
 
 
 class _LatentSamples:

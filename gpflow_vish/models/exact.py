@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -10,7 +10,7 @@ import tensorflow as tf
 from gpflow.base import InputData, MeanAndVariance
 from gpflow.conditionals.util import base_conditional_with_lm
 from gpflow.utilities import assert_params_false, freeze
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 
 from gpflow_vish.data.batch import as_batch
 from gpflow_vish.inference import sample_prior
@@ -18,50 +18,23 @@ from gpflow_vish.kernels import ChordalMatern32
 from gpflow_vish.parallel import in_blocks
 
 
-class Chordal(NamedTuple):
-    """`ChordalMatern32` in NumPy. On a small table, tracing it would take longer than the fit."""
-
-    scales: np.ndarray  # The factors of (1, x), or all ones for unit vectors.
-    lengthscale: float
-    variance: float
-
-    def project(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points [N, d] and radii [N]."""
-        lifted = (
-            np.column_stack([np.ones((len(X), len(self.scales) - X.shape[1])), X]) * self.scales
-        )
-        radii = np.linalg.norm(lifted, axis=1)
-        return lifted / radii[:, None], radii
-
-    def covariance(self, X: np.ndarray, X2: np.ndarray) -> np.ndarray:
-        (z, r), (z2, r2) = self.project(X), self.project(X2)
-        distance = np.sqrt(abs(1 - z @ z2.T) * (6 / self.lengthscale**2))
-        return (distance + 1) * np.exp(-distance) * (self.variance * r[:, None]) * r2
-
-
-def add_noise(covariance: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Add `noise` [N] to the diagonal in place, with enough besides to outweigh rounding."""
-    np.fill_diagonal(covariance, covariance.diagonal() * (1 + 1e-11) + noise)
-    return covariance
-
-
 @dataclass(frozen=True)
 class ExactPredictor:
     """A snapshot of an `ExactGPR`, which is called like a `Predictor`."""
 
-    kernel: Chordal
+    kernel: gpflow.kernels.Kernel
     X: np.ndarray
     coefficients: np.ndarray  # (K + noise)^-1 Y [N, P]
     whitening: np.ndarray  # The inverse of the Cholesky factor of K + noise.
 
     def __call__(self, X: np.ndarray, with_variance: bool = True) -> tuple[np.ndarray, ...]:
         def predict(rows: np.ndarray) -> tuple[np.ndarray, ...]:
-            cross = self.kernel.covariance(rows, self.X)
+            cross = self.kernel(rows, self.X).numpy()
             mean = cross @ self.coefficients
             if not with_variance:
                 return (mean,)
             explained = np.sum((cross @ self.whitening.T) ** 2, axis=1)
-            prior = self.kernel.variance * self.kernel.project(rows)[1] ** 2
+            prior = self.kernel(rows, full_cov=False).numpy()
             return mean, 0 * mean + np.maximum(prior - explained, 0)[:, None]
 
         return in_blocks(predict, X, 256)
@@ -118,15 +91,14 @@ class ExactGPR(gpflow.models.GPModel, gpflow.models.InternalDataTrainingLossMixi
     def predictor(self) -> ExactPredictor:
         """A snapshot of the posterior: the fastest way to marginals."""
         X, Y = (array.numpy() for array in self.data[:2])
-        values = (self.kernel.lengthscales.numpy(), self.kernel.variance.numpy())
-        kernel = Chordal(self.kernel.projection.scales().numpy(), *values)
-        covariance = add_noise(kernel.covariance(X, X), self._row_noise().numpy())
-        whitening = solve_triangular(cholesky(covariance, lower=True), np.eye(len(X)), lower=True)
-        return ExactPredictor(kernel, X, whitening.T @ (whitening @ Y), whitening)
+        whitening = solve_triangular(self._factor(), np.eye(len(X)), lower=True)
+        return ExactPredictor(freeze(self.kernel), X, whitening.T @ (whitening @ Y), whitening)
 
     def _row_noise(self) -> tf.Tensor:
         X, _, weights = self.data
         return (self.likelihood.variance_at(X) / weights)[:, 0]
 
     def _factor(self) -> tf.Tensor:
-        return tf.linalg.cholesky(self.kernel(self.data[0]) + tf.linalg.diag(self._row_noise()))
+        prior = self.kernel(self.data[0])
+        rounding = 1e-11 * tf.linalg.diag_part(prior)
+        return tf.linalg.cholesky(prior + tf.linalg.diag(self._row_noise() + rounding))

@@ -96,7 +96,8 @@ def add_rows(fitted: Fitted, data: Any) -> Fitted:
     posterior = fitted.result.posterior
     if not (posterior.family.is_gaussian and posterior.groups):
         raise TypeError("Only a Gaussian fit with features can add rows. Fit all the rows again.")
-    settings = Settings(num_neighbors=None if posterior.has_remainder else 0)
+    # A fit with num_neighbors=0 has neither of these, and must let go of its rows.
+    settings = Settings(num_neighbors=None if posterior.has_remainder or posterior.gaps else 0)
     fitted.result = updates.add(fitted.result, as_rows(data), settings)
     return fitted
 

@@ -42,6 +42,8 @@ def test_the_same_values_stored_in_another_way(fitted, given):
         (["01234", "10115"], CATEGORY),
         (["1", "2", "3", "many"], CATEGORY),
         (["1.5", "2"], NUMBER),
+        ([0.25, 1.5, "3"], NUMBER),
+        ([120, 4500, "37"], NUMBER),
         (["2024-01-31", " "], TIME),
     ],
 )

@@ -86,6 +86,23 @@ def test_weights_count_rows():
     assert_allclose(estimator.predict_proba(cells[:12])[:, 1], shares, atol=0.03)
 
 
+def test_half_a_weight_is_half_a_row_and_shares_are_whole_rows():
+    rows, labels = X[:60], X[:60, 0] > np.random.default_rng(0).normal(size=60) / 2
+    whole, half, shares = (
+        VISHClassifier(10).fit(rows, labels, np.full(60, weight)).fitted_.marginals(rows)[1].mean()
+        for weight in (1, 0.5, 1 / 60)
+    )
+    assert half > 1.1 * whole
+    assert shares == pytest.approx(whole, rel=0.01)
+
+
+def test_labels_may_be_bytes():
+    labels = np.where(X[:60, 0] > 0, b"yes", b"no").astype(object)
+    classifier = VISHClassifier(10).fit(X[:60], labels)
+    assert classifier.classes_.tolist() == ["no", "yes"]
+    assert classifier.score(X[:60], labels) > 0.9
+
+
 def test_a_very_rare_class_is_not_overpredicted():
     rows, labels = table(20_000)[0], np.arange(20_000) % 1000 == 0
     probabilities = VISHClassifier(30).fit(rows, labels).predict_proba(rows)

@@ -103,6 +103,15 @@ def test_renamed_levels_and_reordered_rows_fit_as_well():
     assert rmse(VISHRegressor(60).fit(renamed[::-1], Y[::-1]).predict(test), F_TEST) < 0.15
 
 
+def test_the_rows_of_a_new_level_share_its_effect(fitted):
+    rows = X_TEST[:60].assign(town=["Lima", "Quito"] * 30, id=X["id"][0])
+    covariance = fitted.predict(rows, return_cov=True, with_noise=False)[1]
+    # The known towns' effects have a variance of 2.
+    assert covariance[::2, ::2].mean() - covariance[::2, 1::2].mean() > 1
+    draws = fitted.sample_y(rows, 4000, with_noise=False)
+    assert_allclose(np.cov(draws), covariance, atol=0.15 * covariance.max())
+
+
 @pytest.mark.parametrize("change", [{"town": "Lima"}, {"price": None}])
 def test_a_new_level_or_a_new_gap_gets_a_middling_mean_and_a_wide_interval(fitted, change):
     mean, stddev = fitted.predict(X_TEST.assign(**change), return_std=True)

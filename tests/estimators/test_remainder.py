@@ -148,6 +148,18 @@ def test_a_table_beyond_the_limit_keeps_a_uniform_sample(num_neighbors):
     assert rmse(result.marginals.mean(X_TEST)[:, 0], ripples(X_TEST)) < 0.05
 
 
+def test_added_rows_narrow_a_gap_of_a_fit_with_no_remainder():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (6000, 1))
+    y, is_old = X[:, 0] + rng.normal(size=6000) / 3, abs(X[:, 0]) > 0.4
+    fitted = vish.training.fit_regression((X[is_old][1:], y[is_old][1:]))
+    assert not fitted.result.posterior.has_remainder
+    vish.training.add_rows(fitted, (X[is_old][:1], y[is_old][:1]))
+    vish.training.add_rows(fitted, (X[~is_old], y[~is_old]))
+    assert fitted.result.memory.rows.num_rows == 6000
+    assert fitted.marginals(np.zeros((1, 1)))[1] < 0.05
+
+
 def test_added_rows_serve_as_neighbours():
     (X, y), (X_new, y_new) = rough_table(3500), rough_table(3000, seed=1)
     is_old, is_hidden = (abs(rows[:, 0] - 0.5) < 0.05 for rows in (X, X_TEST))

@@ -170,6 +170,14 @@ def test_an_update_names_the_row_of_a_bad_location():
         regressor.partial_fit(places[100:], Y[100:200])
 
 
+def test_a_fit_without_scikit_learn_draws_with_its_covariance():
+    fitted = vish.training.fit_regression((X[:100], Y[:100]), num_features=10)
+    rows = 2 * X[100:106]
+    draws = fitted.draw(rows, 20_000, False, np.random.default_rng(0))[:, 0]
+    covariance = fitted.covariance(rows, with_noise=False)[..., 0]
+    assert_allclose(np.cov(draws), covariance, atol=0.05 * covariance.max())
+
+
 def test_a_fit_without_scikit_learn_checks_its_widths():
     fitted = vish.training.fit_regression((X[:100], Y[:100]), num_features=10)
     with pytest.raises(ValueError, match="1 columns, but the fit had 4"):

@@ -49,11 +49,12 @@ def assert_same_moments(estimator, X):
 
 
 def test_it_predicts_as_the_estimator_does(fitted):
-    assert_same_moments(fitted, np.vstack([X_TEST, X_TEST + 2]))
-    covariance = fitted.to_gpflow().predict_f(X_TEST, full_cov=True)[1].numpy().T.squeeze()
+    rows = np.vstack([X_TEST, X_TEST + 2])
+    assert_same_moments(fitted, rows)
+    covariance = fitted.to_gpflow().predict_f(rows, full_cov=True)[1].numpy().T.squeeze()
     assert_allclose(
         covariance,
-        fitted.predict(X_TEST, return_cov=True, with_noise=False)[1],
+        fitted.predict(rows, return_cov=True, with_noise=False)[1],
         rtol=1e-3,
         atol=1e-6,
     )

@@ -51,7 +51,8 @@ def search_noise(squares: Batch, num_features: int, layout: Layout) -> NoiseFit 
             best, best_gains = NoiseFit(fit.groups, profile), gains
         elif number:
             break
-    return best if best_gains.mean() > 2.5 * standard_error(best_gains) else None
+    # A flat profile gains the same rounding error on every row, which has no standard error.
+    return best if best_gains.mean() > 2.5 * standard_error(best_gains) + 1e-9 else None
 
 
 def _profile(fit: Fit, rows: Batch) -> NoiseProfile:

@@ -59,9 +59,13 @@ class Category(NamedTuple):
     def variance(self, X: Array) -> Array:
         return take(self.variances[:, None], self.levels(X))
 
+    def keys_at(self, X: Array) -> Array:
+        """Each row's key [N], which also tells new levels apart."""
+        return _keys(X[:, self.column])
+
     def levels(self, X: Array) -> Array:
         """Each row's entry [N] in the tables."""
-        keys, L = _keys(X[:, self.column]), len(self.keys)
+        keys, L = self.keys_at(X), len(self.keys)
         found = clip(search_sorted(self.keys, keys), 0, L - 1)
         return library(X).where(take(self.keys, found) == keys, found, L)
 

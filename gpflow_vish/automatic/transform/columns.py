@@ -99,12 +99,16 @@ class Columns(NamedTuple):
 
     def variance(self, X: Array) -> Array:
         """The latent variance [N, 1] that missing values, and rare or new levels, add."""
+        return self.missing_variance(X) + sum(category.variance(X) for category in self.categories)
+
+    def missing_variance(self, X: Array) -> Array:
+        """The part [N, 1] that is owed to missing values."""
         is_missing = elementary(X).isnan(X)
         unknown = _as_floats(is_missing, X) @ self.doubts[:, None]
         for own, familiarity in self.flags:
             is_familiar = library(X).floor(_share(columns_of(is_missing, own)))
             unknown -= is_familiar * familiarity * self.doubts[own].sum()
-        return abs(unknown) + sum(category.variance(X) for category in self.categories)
+        return abs(unknown)
 
     @property
     def sources(self) -> list[int]:

@@ -7,7 +7,6 @@ import numpy as np
 from gpflow_vish.arrays import (
     Array,
     clip,
-    column_squares,
     elementary,
     interpolate,
     library,
@@ -174,9 +173,8 @@ class InputScaler(NamedTuple):
         return self.with_excess(X, folds)[0]
 
     def with_excess(self, X: Array, folds: np.ndarray | None = None) -> tuple[Array, Array]:
-        """The scaled rows, and the squared distance [N, 1] from each to the training rows' box."""
-        if X.shape[1] not in (None, self.input_width):
-            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {self.input_width}.")
+        """The scaled rows, and the vector [N, D'] to each from the training rows' box."""
+        self.check_width(X)
         # Rows are too short for NumPy's loops to be quick along them.
         X = np.asfortranarray(X) if isinstance(X, np.ndarray) else X
         X = self.columns(X, folds) if self.columns else X
@@ -189,7 +187,11 @@ class InputScaler(NamedTuple):
         scaled = side_by_side([scaled, *coded, scaled @ self.directions])
         if self.guide is not None:
             scaled = side_by_side([scaled, self.guide.mean_at(scaled)])
-        return scaled, column_squares(transpose(outside))[:, None]
+        return scaled, outside
+
+    def check_width(self, X: Array) -> None:
+        if X.shape[1] not in (None, self.input_width):
+            raise ValueError(f"X has {X.shape[1]} columns, but the fit had {self.input_width}.")
 
     def position(self, columns: Any) -> Any:
         """Where ordinary columns of X, or those that `columns` adds, stand in the result."""

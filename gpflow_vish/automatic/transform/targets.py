@@ -7,6 +7,9 @@ import numpy as np
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.data import Batch
 
+_SHARES = 0.1
+"""Weights with a lower mean are shares of a total, as boosting gives, and not numbers of rows."""
+
 
 class TargetScaler(NamedTuple):
     """Standardises targets, and gives weights a mean of 1."""
@@ -38,8 +41,8 @@ class TargetScaler(NamedTuple):
     @classmethod
     def weights_only(cls, rows: DistinctRows) -> Self:
         """Labels and counts stay as they are. Their weights count rows, unless they are tiny."""
-        zeros = np.zeros(rows.Y.shape[1])
-        return cls(zeros, zeros + 1, min(rows.weights.sum() / rows.counts.sum(), 1))
+        zeros, mean_weight = np.zeros(rows.Y.shape[1]), rows.weights.sum() / rows.counts.sum()
+        return cls(zeros, zeros + 1, mean_weight if mean_weight < _SHARES else 1.0)
 
     def __call__(self, batch: Batch) -> Batch:
         return Batch(batch.X, (batch.Y - self.mean) / self.spread, batch.weights / self.mean_weight)
