@@ -11,6 +11,7 @@ from scipy.linalg import cholesky, solve_triangular
 from sklearn.cluster import MiniBatchKMeans
 
 import gpflow_vish as vish
+from gpflow_vish.blas import row_products
 
 Predict = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 
@@ -92,7 +93,7 @@ class TunedSGPR:
         for start in range(0, len(X), 4 * _BATCH):
             rows = slice(start, start + 4 * _BATCH)
             Kuf = np.asarray(features(X[rows], root[rows]))
-            gram, cross = gram + Kuf @ Kuf.T, cross + Kuf @ (root[rows] * y[rows])
+            gram, cross = gram + row_products(Kuf), cross + Kuf @ (root[rows] * y[rows])
         Kuu = gpflow.covariances.Kuu(points, kernel, jitter=gpflow.default_jitter())
         whiten = solve_triangular(cholesky(Kuu, lower=True), np.eye(len(Kuu)), lower=True)
         covariance = np.linalg.inv(np.eye(len(Kuu)) + whiten @ gram @ whiten.T)

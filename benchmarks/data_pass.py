@@ -18,6 +18,7 @@ import gpflow_vish as vish
 from benchmarks.gpu_exported import synthetic_rows
 from benchmarks.memory import PeakMemory
 from benchmarks.timing import print_table, timed
+from gpflow_vish.blas import row_products
 from gpflow_vish.parallel import parallel_map
 
 
@@ -30,7 +31,7 @@ def syrk_in_place(features: np.ndarray, repeats: int) -> None:
 
 def syrk_on_threads(features: np.ndarray, repeats: int) -> None:
     """One product on each core."""
-    for _ in parallel_map(lambda _: features @ features.T, range(repeats)):
+    for _ in parallel_map(lambda _: row_products(features), range(repeats)):
         pass
 
 

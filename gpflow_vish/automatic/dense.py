@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.quasi_newton import Evaluation, minimise
 from gpflow_vish.automatic.settings import MIN_NOISE
+from gpflow_vish.blas import row_products
 from gpflow_vish.models.coefficients import inverse_factor
 from gpflow_vish.models.kriging import Remainder, dense_jitter
 
@@ -62,7 +63,7 @@ def _negative_log_likelihood(
     decay = _ROUGH_RATE * rough / np.where(d > 1e-9, d, np.inf) + middle + smooth  # -k'(d) / d
     noise = nugget * shares + known + dense_jitter(len(d)) * kernel.variance
     whitening = inverse_factor(sum(terms) + np.diag(noise))
-    precision = whitening.T @ whitening
+    precision = row_products(whitening.T)
     coefficients = precision @ Y
     replicates, scatter = np.sum(rows.counts - 1), rows.scatter.mean(axis=1).sum() / nugget
     misfit = np.sum((whitening @ Y) ** 2) + scatter + replicates * np.log(nugget)

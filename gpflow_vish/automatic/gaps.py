@@ -18,6 +18,7 @@ from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family
 from gpflow_vish.automatic.stations import NewStations
 from gpflow_vish.automatic.steps import some_rows
+from gpflow_vish.blas import product
 from gpflow_vish.models.coefficients import inverse_factor
 from gpflow_vish.models.kriging import Remainder
 
@@ -76,7 +77,7 @@ class GapModel:
         """The squared difference of the means, this GP's variance, and how unusual that is."""
         whitening, coefficients, typical, inflation = self._solution
         cross = self.remainder.between(X[:, : self.X.shape[1]], self.X)
-        whitened = cross @ whitening.T
+        whitened = product(cross, whitening.T)
         own = abs(self.remainder.variance - total(whitened * whitened, 1))[:, None] + 1e-12
         doubt = 1 - (typical / library(X).maximum(own, typical)) ** 2
         return (mean - cross @ coefficients) ** 2, inflation * own, doubt

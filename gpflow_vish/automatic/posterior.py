@@ -14,6 +14,7 @@ from gpflow_vish.automatic.distinct import DistinctRows
 from gpflow_vish.automatic.families import Family, Sites
 from gpflow_vish.automatic.gaps import GapModel
 from gpflow_vish.automatic.search.groups import Group, feature_map
+from gpflow_vish.blas import product, row_products
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.models import Predictor, Sums
@@ -97,8 +98,8 @@ class Posterior:
         harmonics, kriging, layers = self.candidate.harmonics, self.candidate.kriging, []
         assert harmonics.root is not None
         for latent, (features, stddevs) in enumerate(self._parts(X)):
-            whitened = harmonics.root[latent % len(harmonics.root)] @ features
-            layers.append(whitened.T @ whitened)
+            whitened = product(harmonics.root[latent % len(harmonics.root)], features)
+            layers.append(row_products(whitened.T))
             if kriging:
                 layers[-1] += stddevs * kriging.correlation(X, latent).matrix() * stddevs.T
         roots = np.sqrt(self._factors(X))

@@ -18,6 +18,7 @@ from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla.xla_data_pb2 import DotDimensionNumbers, PrecisionConfig
 
 from gpflow_vish.arrays import Array
+from gpflow_vish.blas import row_products
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.parallel import is_worker
 
@@ -99,8 +100,7 @@ def gram(features: np.ndarray, gpu: str | None) -> np.ndarray:
     def on_cpu() -> np.ndarray:
         size = PRODUCT_ROWS if features.dtype == np.float32 else max(N, 1)
         first, *others = (features[:, start : start + size] for start in range(0, max(N, 1), size))
-        # NumPy sees the symmetry, and calls BLAS syrk.
-        return sum((block @ block.T for block in others), np.asarray(first @ first.T, float))
+        return sum(map(row_products, others), np.asarray(row_products(first), float))
 
     def on_gpu(gpu: str) -> np.ndarray:
         size, total = PRODUCT_BATCH, np.zeros((M, M))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpflow_vish.blas import product
 from gpflow_vish.data import ArrayRows, Batch
 from gpflow_vish.data.rows import add_up
 from gpflow_vish.feature_map import FeatureMap
@@ -51,7 +52,7 @@ class Differences(NamedTuple):
         """The differenced features [M, n]."""
         features, _ = feature_map(self.X, scales, self.factors[:, 0])
         if self.neighbours is None:
-            features -= feature_map(self.others, scales)[0] @ self.weights.T
+            features -= product(feature_map(self.others, scales)[0], self.weights.T)
         elif self.neighbours.size:
             features -= feature_map.combined(self.others, scales, self.neighbours, self.weights)
         return features

@@ -9,6 +9,7 @@ import tensorflow as tf
 from scipy.spatial.distance import cdist
 
 from gpflow_vish.arrays import Array
+from gpflow_vish.blas import product, row_products
 from gpflow_vish.engine import vecchia
 from gpflow_vish.engine.compiler import plain
 from gpflow_vish.engine.triangles import JITTER
@@ -108,8 +109,8 @@ class Kriging:
             neighbours = self.neighbourhoods.around(X, self.num_neighbors)
             return self._given(X, scales, points, neighbours, values)
         cross, prior = self.remainder.covariance(points, self._points), self.remainder.variance
-        whitened = [(cross @ root.T, root) for root in self._inverse_factors]
-        results = [(w @ root, abs(prior - np.sum(w * w, axis=1))) for w, root in whitened]
+        whitened = [(product(cross, root.T), root) for root in self._inverse_factors]
+        results = [(product(w, root), abs(prior - np.sum(w * w, axis=1))) for w, root in whitened]
         return self._exact(X, scales, results, values)
 
     def exact_mean(self, X: np.ndarray, scales: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -122,7 +123,7 @@ class Kriging:
     def left_out(self, rows: np.ndarray, values: np.ndarray | None = None) -> list[Conditional]:
         """Some of the model's own rows, each given the others."""
         if self.is_exact:
-            precisions = [root.T[rows] @ root for root in self._inverse_factors]
+            precisions = [product(root.T[rows], root) for root in self._inverse_factors]
             return self._from_precisions(rows, precisions, values)
         return self._own(rows, self.neighbourhoods.others(rows, self.num_neighbors), values)
 
@@ -137,11 +138,10 @@ class Kriging:
         """How the kriging errors at new rows are correlated."""
         points, latent = self.remainder.points(X), latent % len(self._relative_noise)
         if self.is_exact:
-            whitened = (
-                self.remainder.covariance(points, self._points) @ self._inverse_factors[latent].T
-            )
+            cross = self.remainder.covariance(points, self._points)
+            whitened = product(cross, self._inverse_factors[latent].T)
             return DenseCorrelation(
-                self.remainder.covariance(points, points) - whitened @ whitened.T
+                self.remainder.covariance(points, points) - row_products(whitened)
             )
         order, neighbours = self.neighbourhoods.chain(X, self.num_neighbors)
         noise = np.append(

@@ -9,6 +9,7 @@ import numpy as np
 from gpflow.base import TensorType
 
 from gpflow_vish.arrays import Array, as_float64, column_squares, concatenate, transpose
+from gpflow_vish.blas import product
 from gpflow_vish.data.batch import check_matrix
 from gpflow_vish.feature_map import FeatureMap
 from gpflow_vish.kernels.expansion import Expansion
@@ -161,7 +162,7 @@ def moments(
     feature_variances: Array | None,
 ) -> tuple[Array, Array]:
     """`marginals`, from what the feature map gave."""
-    mean = transpose(transpose(coefficients) @ features)
+    mean = transpose(product(transpose(coefficients), features))
     variance = 0 * mean
     if root is not None:
         parts: list[Array] = [sum(_squared_blocks(root[k], features)) for k in range(root.shape[0])]
@@ -177,4 +178,4 @@ def _squared_blocks(upper: Array, features: Array) -> Iterator[Array]:
     M = upper.shape[0]
     size = max(-(-M // 6), 40)
     for start in range(0, M, size):
-        yield column_squares(upper[start : start + size, start:] @ features[start:])
+        yield column_squares(product(upper[start : start + size, start:], features[start:]))

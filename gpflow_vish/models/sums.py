@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpflow_vish.arrays import Array, total, transpose
+from gpflow_vish.arrays import Array, total
+from gpflow_vish.blas import row_products
 from gpflow_vish.data import ArrayRows, Batch, Rows
 from gpflow_vish.data.rows import LocalRows, add_up
 from gpflow_vish.feature_map import FeatureMap
@@ -86,8 +87,7 @@ def weighted_products(
     root = weights**0.5  # [N, 1]
     features, amplitudes = feature_map(X, scales, root[:, 0])
     Y = Y * root
-    # NumPy sees the symmetry, and calls BLAS syrk.
-    products = gram(features) if gram else features @ transpose(features)
+    products = gram(features) if gram else row_products(features)
     return products, features @ Y, total(Y * Y, 0), total(amplitudes * amplitudes, 1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpflow_vish.automatic.search.candidates import GROUP_WEIGHT, coded_group, new_group
 from gpflow_vish.automatic.search.groups import Group, Layout, feature_map, prior_variances
+from gpflow_vish.blas import row_products
 from gpflow_vish.models.differences import Regression
 from gpflow_vish.parallel import parallel_map
 
@@ -87,7 +88,7 @@ class Proposer:
             count = min(size, 8 + 10 * len(columns) ** 2)
             group = new_group(columns, self._limits, count, GROUP_WEIGHT / len(columns) ** 0.25)
         features = residual.differences.features(*feature_map([group]))
-        gram, cross, squares = features @ features.T, features @ residual.Y, residual.Y**2
+        gram, cross, squares = row_products(features), features @ residual.Y, residual.Y**2
 
         stddevs = np.sqrt(prior_variances([group]) * residual.Y.size / max(np.sum(squares), 1e-12))
         strengths, directions = np.linalg.eigh(gram * stddevs * stddevs[:, None])

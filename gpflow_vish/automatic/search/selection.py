@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpflow_vish.blas import product
 from gpflow_vish.models import Sums
 from gpflow_vish.models.coefficients import natural_parameters
 
@@ -45,7 +46,8 @@ def select(
 
         inverse, new = np.linalg.inv(corner), shortlist[list(picks)]
         result[new] = list(picks.values())
-        rows = inverse @ (precision[:, new] - done[:, :, new].swapaxes(1, 2) @ done)
+        left = precision[:, new] - [product(part[:, new].T, part) for part in done]
+        rows = np.stack(list(map(product, inverse, left)))
         factor[:, len(chosen) : len(chosen) + len(new)] = rows
         shift = shift - rows.swapaxes(1, 2) @ (inverse @ shift[:, new])
         pivots -= np.einsum("kij,kij->kj", rows, rows)
