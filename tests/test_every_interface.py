@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import gpflow_vish as vish
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from gpflow_vish.models import CollapsedGPR
+from tests.marks import slow
 
 rng = np.random.default_rng(0)
 X = rng.uniform(-1, 1, size=(300, 3))
@@ -218,8 +219,8 @@ def test_reordered_and_text_columns_are_named(interface):
     "interface",
     [
         regressor,
-        pytest.param(counter, marks=pytest.mark.slow),
-        pytest.param(classifier, marks=pytest.mark.slow),
+        slow(counter),
+        slow(classifier),
     ],
 )
 def test_a_large_sorted_table(interface):

@@ -1,10 +1,12 @@
 """A quick slice of `benchmarks.synthetic`: every kind of function, design and noise."""
 
 import numpy as np
+import pytest
 
 from benchmarks.synthetic import run
 
 
+@pytest.mark.slow
 def test_small_problems_are_covered_and_near_the_better_peer():
     outcomes = [run(seed, max_rows=400) for seed in range(20_000, 20_020)]
     assert sum(outcome.is_good for outcome in outcomes) >= 17

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 
 import gpflow_vish as vish
 from gpflow_vish.data import as_rows, map_rows
+from tests.marks import slow
 from tests.models.cases import assert_close, assert_same_fit, collapsed, harmonic_noise, table
 
 X, Y = table(1000)
@@ -127,7 +128,7 @@ def test_rows_are_paired_by_their_index():
         collapsed((frame[["a", "b"]], backwards.reset_index(drop=True))).elbo()
 
 
-@pytest.mark.parametrize("method", [pytest.param("p2p", marks=pytest.mark.slow), "disk"])
+@pytest.mark.parametrize("method", [slow("p2p"), "disk"])
 def test_a_merged_frame_is_paired_or_refused(method):
     left, right = (dd.from_pandas(FRAME[["row", *c]], npartitions=4) for c in (["a", "b"], ["y"]))
     merged = left.merge(right, on="row", shuffle_method=method, broadcast=False)

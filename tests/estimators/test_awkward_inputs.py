@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import coverage, table
+from tests.marks import slow
 
 X, Y = table(120)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c", "d"])
@@ -98,10 +99,7 @@ def random_table(rng, num_rows):
     return X, np.tanh(2 * base) + rng.choice([0.01, 0.3, 3]) * rng.standard_t(5, size=num_rows)
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [0, 1, 2, 4, 5, *(pytest.param(seed, marks=pytest.mark.slow) for seed in [3, *range(6, 12)])],
-)
+@pytest.mark.parametrize("seed", [0, 1, 4, 5, *map(slow, [2, 3, *range(6, 12)])])
 def test_random_tables_get_a_finite_and_calibrated_fit(seed):
     rng, num_rows = np.random.default_rng(seed), [3, 30, 500, 3300][seed % 4]
     X, y = random_table(rng, num_rows + 2000)

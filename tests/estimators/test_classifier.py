@@ -103,6 +103,7 @@ def test_labels_may_be_bytes():
     assert classifier.score(X[:60], labels) > 0.9
 
 
+@pytest.mark.slow
 def test_a_very_rare_class_is_not_overpredicted():
     rows, labels = table(20_000)[0], np.arange(20_000) % 1000 == 0
     probabilities = VISHClassifier(30).fit(rows, labels).predict_proba(rows)

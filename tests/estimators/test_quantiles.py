@@ -7,6 +7,7 @@ from scipy import stats
 
 from gpflow_vish.estimators import VISHRegressor
 from tests.estimators.tables import smooth, table
+from tests.marks import slow
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 X_TEST = 0.9 * table(300, seed=1)[0]
@@ -50,7 +51,7 @@ def test_rows_that_share_their_inputs_still_show_the_shape():
     assert_allclose(offsets.mean(axis=0), stats.expon.ppf(LEVELS), atol=0.15)
 
 
-@pytest.mark.parametrize(("rate", "dispersion"), [(2, 0.0), (300, 0.5)])
+@pytest.mark.parametrize(("rate", "dispersion"), [slow(2, 0.0), (300, 0.5)])
 def test_counts(rate, dispersion):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 1))

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpflow_vish.estimators import VISHRegressor
 from gpflow_vish.models import CollapsedGPR, FullScaleGPR
 from tests.estimators.tables import coverage, rmse, smooth, table
+from tests.marks import slow
 
 X_TEST, Y_TEST = table(3000, seed=1)
 SIZES = {"exact": (250, None), "features": (4000, 120)}
@@ -151,7 +152,7 @@ def test_skewed_columns_with_gross_outliers():
 
 
 @pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, slow(1)])
 def test_a_student_t_resists_gross_outliers_in_the_target(size, seed):
     X, y = table(SIZES[size][0], seed=seed + 2)
     y[::40] = 9999
@@ -221,7 +222,7 @@ def test_rare_large_claims_are_not_outliers():
     assert VISHRegressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)
 
 
-@pytest.mark.parametrize("num_rows", [800, 4000])
+@pytest.mark.parametrize("num_rows", [800, slow(4000)])
 def test_a_noisy_target_does_not_blur_a_precise_one(num_rows):
     X, precise = table(num_rows, noise=0.01)
     noisy = X[:, 3] + np.random.default_rng(5).normal(size=num_rows)

@@ -17,6 +17,7 @@ from gpflow_vish.data import as_rows
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from gpflow_vish.models import FullScaleGPR
 from tests.estimators.tables import coverage, rmse, smooth, table
+from tests.marks import slow
 
 
 def ripples(X):
@@ -37,14 +38,14 @@ def fitted():
     return VISHRegressor().fit(*rough_table(4000))
 
 
-@pytest.mark.parametrize("num_rows", [1000, 1500, 1501, 2900, 3100, 6000])
+@pytest.mark.parametrize("num_rows", [slow(1000), 1500, 1501, slow(2900), 3100, slow(6000)])
 def test_fine_structure_beside_junk_columns_is_found_at_every_size(num_rows):
     estimator = VISHRegressor(random_state=num_rows).fit(*rough_table(num_rows))
     assert estimator.score(X_TEST, Y_TEST) > 0.97
     assert 0.92 < coverage(estimator, X_TEST, Y_TEST) < 0.98
 
 
-@pytest.mark.parametrize("num_rows", [1000, pytest.param(8000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("num_rows", [1000, slow(8000)])
 def test_the_parity_of_three_among_twenty_bits(num_rows):
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(num_rows + 1000, 20))
@@ -171,7 +172,7 @@ def test_added_rows_serve_as_neighbours():
     assert len(fitted.model.data[0]) == np.sum(~is_old) + 3000
 
 
-@pytest.mark.parametrize("change", ["flag", "noise"])
+@pytest.mark.parametrize("change", [slow("flag"), "noise"])
 def test_an_update_that_contradicts_the_fit_makes_it_choose_again(change):
     def changed(X, y):
         rng = np.random.default_rng(len(X))

@@ -12,12 +12,13 @@ from benchmarks.problems import draw_problem
 from benchmarks.synthetic import exact_gp
 from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import coverage, rmse
+from tests.marks import slow
 
 
 def cases(*sizes):
-    """Each size has a seed of its own. Those after the second are marked slow."""
+    """Each size has a seed of its own. Those after the first are marked slow."""
     pairs = [
-        pytest.param(np.random.default_rng(seed), size, marks=[pytest.mark.slow] * (seed > 1))
+        pytest.param(np.random.default_rng(seed), size, marks=[pytest.mark.slow] * (seed > 0))
         for seed, size in enumerate(sizes)
     ]
     return pytest.mark.parametrize(("rng", "size"), pairs, ids=map(str, sizes))
@@ -173,7 +174,7 @@ def test_stations_that_are_known_keep_narrow_intervals_through_an_update_and_a_f
     assert np.median(regressor.predict(X_new, return_std=True)[1]) < 0.4
 
 
-@pytest.mark.parametrize("seed", [29, 34, 70, pytest.param(169, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [29, 34, 70, slow(169)])
 def test_a_small_table_is_as_good_as_a_plain_exact_gp(seed):
     """These have clusters, or many idle columns, on which a search can fit by chance."""
     problem = draw_problem(seed)

@@ -30,6 +30,7 @@ def in_memory():
     return VISHRegressor(60).fit(X, Y)
 
 
+@pytest.mark.slow
 def test_a_sorted_stream_fits_and_predicts(in_memory):
     order = np.argsort(X[:, 0])
     streamed = VISHRegressor(60).fit(batches(X[order], Y[order]))

@@ -10,6 +10,7 @@ from gpflow_vish.estimators import VISHRegressor, base
 from gpflow_vish.models import CollapsedGPR, device
 from gpflow_vish.models.sums import float32_suffices
 from gpflow_vish.parallel import parallel_map
+from tests.marks import slow
 from tests.models.cases import assert_close, collapsed, table
 
 
@@ -119,7 +120,7 @@ def test_float32_products_keep_the_precision_definite_where_the_bound_allows_the
     assert 0 < np.linalg.norm(whitening @ (rounded - exact) @ whitening.T, 2) < 1
 
 
-@pytest.mark.parametrize("num_neighbors", [pytest.param(0, marks=pytest.mark.slow), 8])
+@pytest.mark.parametrize("num_neighbors", [slow(0), 8])
 def test_an_estimators_search_compiles_once_whatever_its_features(monkeypatch, num_neighbors):
     X, Y = table(600)
     X = X[:, :1]  # With more, the pilot for directions would fill one of these tiny batches.
