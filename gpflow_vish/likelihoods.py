@@ -7,7 +7,7 @@ from gpflow.base import MeanAndVariance, TensorType
 from scipy.linalg import hadamard
 from scipy.special import expit, softmax
 
-from gpflow_vish.checks import check_integer
+from gpflow_vish.checks import check_integer, check_rows
 
 _HERMITE = np.polynomial.hermite_e.hermegauss(20)  # The rule that GPflow integrates with.
 
@@ -45,7 +45,8 @@ class Logistic(gpflow.likelihoods.ScalarLikelihood):
     """
 
     def _scalar_log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
-        return -tf.math.softplus((1 - 2 * tf.cast(Y, F.dtype)) * F)
+        # As in GPflow, any label but 1 is the other class, so -1 and 1 will do.
+        return -tf.math.softplus(tf.where(tf.cast(Y, F.dtype) == 1, -F, F))
 
     def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:
         return tf.sigmoid(F)
@@ -70,7 +71,12 @@ class Softmax(gpflow.likelihoods.Likelihood):
         self._points = _rule(num_classes)
 
     def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
-        chosen = tf.one_hot(tf.cast(Y[..., 0], tf.int32), self.num_classes, dtype=F.dtype)
+        if Y.shape[-1] not in (None, 1):
+            raise ValueError(f"Y must be one column of labels, but has {Y.shape[-1]}.")
+        is_label = tf.cast(Y, F.dtype) == tf.range(self.num_classes, dtype=F.dtype)
+        problem = f"the label is not a whole number from 0 to {self.num_classes - 1}."
+        check_rows(tf.reshape(tf.reduce_any(is_label, -1), [-1]), problem)
+        chosen = tf.cast(is_label, F.dtype)
         return tf.reduce_sum(chosen * F, -1) - tf.reduce_logsumexp(F, -1)
 
     def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """How wide the intervals must be, from a model's errors on rows that it has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,6 +60,9 @@ class Widths(NamedTuple):
             return widths
         X, prediction = candidate.rows.X[rows], candidate.cavities(rows)
         squares, variances = Gaussian().errors(candidate.rows.rows(rows), *prediction[:3])
+        # Weights may stand for copies or importance, and then say nothing of a row's error.
+        unweighted = prediction.variance + prediction.nugget
+        variances = min(variances, unweighted, key=partial(_log_loss, squares))
         ratios = squares / variances
         if settings.local_scatter and candidate.family.is_gaussian:
             widths = widths._replace(prior_weight=_prior_weight(X, prediction, ratios))
@@ -158,6 +162,11 @@ def _prior_weight(X: np.ndarray, prediction: Prediction, ratios: np.ndarray) -> 
     gains = losses(np.inf) - np.array(list(map(losses, _PRIOR_WEIGHTS)))
     best = np.argmax(gains.mean(axis=1))
     return _PRIOR_WEIGHTS[best] if gains[best].mean() > 2 * standard_error(gains[best]) else np.inf
+
+
+def _log_loss(squares: np.ndarray, variances: np.ndarray) -> float:
+    """Twice the Gaussian loss of these errors, if the variances are right but for a factor."""
+    return np.mean(np.log(variances * (np.mean(squares / variances, axis=0) + 1e-300)))
 
 
 def _constant(errors: np.ndarray) -> np.ndarray:

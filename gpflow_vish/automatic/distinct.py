@@ -52,6 +52,17 @@ class DistinctRows(NamedTuple):
     def rows(self, selection: slice | np.ndarray) -> Self:
         return type(self)(*(array[selection] for array in self))
 
+    def typical(self, most: int) -> np.ndarray:
+        """Inputs [n, D] that occur as often as in the table before it was merged."""
+        return self.X[in_proportion(self.weights[:, 0], min(most, int(self.counts.sum())))]
+
+
+def in_proportion(masses: np.ndarray, count: int) -> np.ndarray:
+    """Positions [count] in a fixed, shuffled order, each as often as its share of the mass."""
+    totals = np.cumsum(masses)
+    shares = (np.random.default_rng(0).permutation(count) + 0.5) / count
+    return np.searchsorted(totals, shares * totals[-1])
+
 
 def row_keys(X: np.ndarray) -> np.ndarray:
     """A 64-bit hash [N] of each row. These sort ten times as quickly as the rows would."""

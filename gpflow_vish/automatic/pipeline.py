@@ -8,7 +8,7 @@ from gpflow_vish.automatic import starts, steps
 from gpflow_vish.automatic.calibration import Widths, sharpened, unbiased
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.choice import Chooser
-from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.distinct import DistinctRows, in_proportion
 from gpflow_vish.automatic.families import Family, Labels
 from gpflow_vish.automatic.gaps import GapModel
 from gpflow_vish.automatic.judge import Judge
@@ -108,7 +108,7 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
         quick = candidate.but(num_neighbors=min(candidate.num_neighbors, settings.search_neighbors))
         kernel = gaps.remainder if gaps else None
         levels = [Levels.of(factor, quick.unguided_mean, kernel) for factor in metric.factors]
-        variances = _relevance(transform, quick, kept.X[:256])
+        variances = _relevance(transform, quick, kept.rows(slice(num_sampled)))
         shares = variances / (variances.sum() or 1)
         assert inputs.columns is not None
         # A column's median is a worse guess than the function's own average over that column.
@@ -191,14 +191,21 @@ def _condition(
     return unbiased(tuned, sums, settings) if tuned.scale else (tuned, sums)
 
 
-def _relevance(transform: Transform, candidate: Candidate, X: np.ndarray) -> np.ndarray:
+def _relevance(transform: Transform, candidate: Candidate, sample: DistinctRows) -> np.ndarray:
     """The variance [D] that the model's mean owes to each input."""
-    width = transform.inputs.location_width
+    width, weights = transform.inputs.location_width, sample.weights[:, 0]
+    # Rows with extreme targets are favoured, or a rare value with a large effect would be missed.
+    Y = transform.targets(Batch(*sample[:3])).Y
+    squares = np.mean((Y - np.average(Y, 0, weights)) ** 2, axis=1)
+    odds = 1 + squares / (np.average(squares, weights=weights) + 1e-300)
+    chosen, donors = in_proportion(weights * odds, 256), in_proportion(weights, 257)[1:]
+    X = sample.X[np.append(chosen, donors)]
 
     def mean(parts: np.ndarray) -> np.ndarray:
         # A location is shuffled as a whole, by its row number, so that it stays on the sphere.
         rows = np.hstack([X[parts[:, 0].astype(int), :width], parts[:, 1:]])
         return candidate.mean(transform.inputs(rows))
 
-    location, *others = relevance(mean, np.column_stack([np.arange(len(X)), X[:, width:]]))
+    numbered = np.column_stack([np.arange(len(X)), X[:, width:]])
+    location, *others = relevance(mean, *np.split(numbered, 2), 1 / odds[chosen])
     return np.array([location / max(width, 1)] * width + others)

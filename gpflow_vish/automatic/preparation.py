@@ -91,14 +91,14 @@ def choose_transform(
 ) -> Transform:
     """The transform for a sample, whose first rows' targets play no part in the directions."""
     X, targets = sample.X, family.target_scaler(sample)
-    columns = Columns.fit(X, sample.counts[:, 0], location_width(X, settings.inputs), settings)
-    working = _working_rows(DistinctRows(*targets(Batch(*sample[:3])), *sample[3:]), family)
+    scaled = DistinctRows(*targets(Batch(*sample[:3])), *sample[3:])
+    counts, working = _sizes(scaled, family), _working_rows(scaled, family)
+    columns = Columns.fit(X, counts, location_width(X, settings.inputs), settings)
     if columns.categories:
         inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
         hidden = inputs.position(np.array(columns.places)).tolist()
         Y = working.Y - _pilot_mean(working._replace(X=inputs(X)), hidden)
-        weights, counts = working.weights[:, 0], sample.counts[:, 0]
-        effects = with_effects(columns.categories, X, Y, weights, counts, _folds(X))
+        effects = with_effects(columns.categories, X, Y, working.weights[:, 0], counts, _folds(X))
         columns = columns._replace(categories=effects)
     if settings.jumps and family.is_continuous:
         # Harmonics have a degree for each value of a column with few.
@@ -142,6 +142,16 @@ def points_between(inputs: InputScaler, X: np.ndarray) -> np.ndarray:
     )
     steps = np.linspace(0, 1, len(X))[:, None] * np.nan_to_num(np.roll(X, 1, axis=0) - X)
     return inputs(X + moves * steps)
+
+
+def _sizes(rows: DistinctRows, family: Family) -> np.ndarray:
+    """
+    How many rows [N] each stands for. In a tally of labels or counts, the weights tell.
+
+    A tally has an input for each outcome. A lone row's weight may only balance the classes.
+    """
+    is_tally = (rows.counts > 1) & (not family.is_continuous)
+    return np.maximum(rows.counts, is_tally * rows.weights)[:, 0]
 
 
 def _working_rows(rows: DistinctRows, family: Family) -> Batch:

@@ -12,7 +12,7 @@ from gpflow_vish.arrays import as_float64, flatten_rows
 from gpflow_vish.automatic.adopted import in_float64
 from gpflow_vish.automatic.candidate import Prediction
 from gpflow_vish.automatic.posterior import Posterior
-from gpflow_vish.automatic.result import Fitted
+from gpflow_vish.automatic.result import Fitted, Result
 from gpflow_vish.automatic.unknowns import Unknowns
 from gpflow_vish.inference import sample_posterior
 from gpflow_vish.projections import check_inputs
@@ -38,6 +38,11 @@ class RawModel(gpflow.models.GPModel):
             )
             super().__init__(model.kernel, likelihood, num_latent_gps=model.num_latent_gps)
         gpflow.set_trainable(self, False)
+
+    @property
+    def result(self) -> Result:
+        """The fit, which knows the raw columns. The kernel knows only the scaled ones."""
+        return self._fit.result
 
     def maximum_log_likelihood_objective(self) -> tf.Tensor:
         raise TypeError("This model's fit is fixed. Fit the estimator again instead.")
@@ -75,20 +80,20 @@ class _TensorFit:
     """The estimator's own steps around its scaled model. TensorFlow does not look inside this."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self._result, self.model = fitted.result, fitted.result.new_model()
+        self.result, self.model = fitted.result, fitted.result.new_model()
         self._targets = fitted.result.transform.targets
         self._factor = fitted.targets.spread / self._targets.spread  # Of the model's own units.
 
     def scaled(self, X: InputData) -> tuple[tf.Tensor, Unknowns]:
-        X, inputs = flatten_rows(as_float64(X)), self._result.transform.inputs
+        X, inputs = flatten_rows(as_float64(X)), self.result.transform.inputs
         inputs.check_width(X)
         X = tf.ensure_shape(X, [None, inputs.input_width])
         check_inputs(tf.transpose(tf.where(tf.math.is_nan(X), tf.zeros_like(X), X)))
-        return self._result.marginals.unknowns(X)
+        return self.result.marginals.unknowns(X)
 
     def moments(self, X: InputData) -> list[tf.Tensor]:
         """[batch..., N, L] each: the mean, the variance, that of the unknowns, and the noise."""
-        (scaled, unknowns), posterior = self.scaled(X), self._result.posterior
+        (scaled, unknowns), posterior = self.scaled(X), self.result.posterior
         (mean, variance), own = self.model.predict_f(scaled), unknowns.variance()
         mean, noise = mean * self._factor, posterior.nugget(scaled)
         if isinstance(posterior, Posterior):

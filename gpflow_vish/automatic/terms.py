@@ -67,7 +67,7 @@ def split_prediction(
     (inputs, targets), posterior = result.transform, result.posterior
     reserved = {"baseline", "similar rows", *["location"] * bool(inputs.location_width)}
     names = [f"{name} (column)" if name in reserved else name for name in names]
-    usual = result.memory.rows.X[:2000] if result.memory else None
+    usual = result.memory.rows.typical(2000) if result.memory else None
     parts, baseline = {}, 0.0
     if isinstance(posterior.harmonics, Predictor):
         averages = _average_features(result, posterior.harmonics, usual)

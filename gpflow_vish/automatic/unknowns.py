@@ -29,13 +29,13 @@ class Unknowns(NamedTuple):
     def at(cls, X: Array, inputs: InputScaler, levels: Sequence[Levels]) -> tuple[Array, Self]:
         """The scaled rows, and their unknowns."""
         scaled, outside = inputs.with_excess(X)
-        missing, effects = (
-            0 * scaled[:, :1],
-            [(scaled[:, own.column], own(scaled)) for own in levels],
-        )
-        if inputs.columns:
-            missing = inputs.columns.missing_variance(X)
-            effects += [(own.keys_at(X), own.variance(X)) for own in inputs.columns.categories]
+        categories = inputs.columns.categories if inputs.columns else []
+        missing = inputs.columns.missing_variance(X) if inputs.columns else 0 * scaled[:, :1]
+        keys = {inputs.position(own.column): own.keys_at(X) for own in categories}
+        effects = [
+            (key, own.variance(X)) for key, own in zip(keys.values(), categories, strict=True)
+        ]
+        effects += [(keys.get(own.column, scaled[:, own.column]), own(scaled)) for own in levels]
         # Inputs that never level off belong to a line, whose own variance grows with the distance.
         return scaled, cls(missing, outside * float(np.isfinite(inputs.margin)) / 2, effects)
 

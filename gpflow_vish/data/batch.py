@@ -96,3 +96,10 @@ def as_batch(
     if (arrays[2] < 0).any():
         raise ValueError(f"weights is negative at row {first_row + np.argmax(arrays[2] < 0)}.")
     return Batch(*arrays)
+
+
+def as_labels(labels: Any) -> np.ndarray:
+    """Labels [N]. TensorFlow and ARFF files hold text as bytes, which this decodes."""
+    labels = np.ravel(labels)
+    are_bytes = isinstance(next(iter(labels), 0), bytes)
+    return np.char.decode(labels.astype(bytes)) if are_bytes else labels

@@ -22,6 +22,16 @@ NUMBER, CATEGORY, TIME, DURATION = "numbers", "categories", "times", "durations"
 
 _DAY, _SECOND, _EPOCH = np.timedelta64(1, "D"), np.timedelta64(1, "s"), np.datetime64(0, "D")
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d:\d\d.*)?)?")
+_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_FORMATTED = {
+    NUMBER: re.compile(r"[-+(]?[$€£¥]? ?-?\d+([,. '\xa0]\d{3})*([.,]\d+)? ?[%$€£¥)]?"),
+    TIME: re.compile(r"(\d\d?[-/.]\w{1,3}[-/.]\d\d(\d\d)?|\d{4}[/.]\d\d?[/.]\d\d?)( \d+:.*)?"),
+}
+"""Text such as "$1,200" and "3/4/2024", whose meaning depends on the country."""
+
+_FEW_LEVELS = 30
+"""So few values serve as categories, whatever they are."""
+
 _BOOLEANS = {"True": True, "False": False}
 _INTEGER, _NUMERAL = (
     re.compile(r"0|-?[1-9]\d{0,14}"),
@@ -137,7 +147,18 @@ def _kind(name: Hashable, column: Any) -> str:
     # Among true numbers, a few digits are cells that a spreadsheet has stored as text.
     is_text = len(numerals) == count
     are_codes = kind == NUMBER and are_digits and is_text and len(levels) - count not in (1, 2)
-    return CATEGORY if are_codes or count < 0.9 * len(levels) else kind
+    if are_codes:
+        return CATEGORY
+    return kind if kind != CATEGORY and count >= 0.9 * len(levels) else _kind_of_text(levels)
+
+
+def _kind_of_text(levels: list[Any]) -> str:
+    """Formatted numbers and dates are no categories. Encoding refuses them, and names the first."""
+    for kind, pattern in _FORMATTED.items():
+        count = sum(bool(pattern.fullmatch(str(level).strip())) for level in levels)
+        if count > max(0.9 * len(levels), _FEW_LEVELS):
+            return kind
+    return CATEGORY
 
 
 def _is_numeral(value: Any) -> bool:
@@ -145,7 +166,7 @@ def _is_numeral(value: Any) -> bool:
 
 
 def _kind_of_value(value: Any) -> str:
-    if isinstance(value, timedelta | np.timedelta64):
+    if isinstance(value, timedelta | np.timedelta64) or _CLOCK.fullmatch(str(value).strip()):
         return DURATION
     if isinstance(value, date | np.datetime64) or _ISO_DATE.fullmatch(str(value).strip()):
         return TIME
@@ -218,6 +239,9 @@ def _encode_value(value: Any, kind: str, zone: str | None) -> float:
         return float(value)
     if _kind_of_value(value) != kind:
         raise TypeError
+    if clock := _CLOCK.fullmatch(str(value).strip()):
+        hours, minutes, seconds = map(float, clock.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
     if kind == DURATION:
         return float(_elapsed(np.timedelta64(value), kind))
     if isinstance(value, str):

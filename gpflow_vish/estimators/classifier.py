@@ -17,6 +17,7 @@ from gpflow_vish.automatic.families import Labels
 from gpflow_vish.automatic.marginals import Marginals
 from gpflow_vish.checks import check_finite
 from gpflow_vish.data import as_rows, is_dask
+from gpflow_vish.data.batch import as_labels
 from gpflow_vish.estimators.base import VISHEstimator
 from gpflow_vish.estimators.validation import (
     as_array,
@@ -115,7 +116,7 @@ class VISHClassifier(ClassifierMixin, VISHEstimator):
         :param sample_weight: the weight of each row.
         :return: the share of the labels that `predict` gets right.
         """
-        return VISHEstimator.score(self, X, y if is_dask(y) else _flat(y), sample_weight)
+        return VISHEstimator.score(self, X, y if is_dask(y) else as_labels(y), sample_weight)
 
     def predict_proba(self, X: Any) -> Any:
         """
@@ -148,16 +149,8 @@ def _labels(marginals: Marginals, classes: np.ndarray, X: np.ndarray) -> np.ndar
     return classes[np.argmax(_probabilities(marginals, X), axis=1)]
 
 
-def _flat(labels: Any) -> np.ndarray:
-    labels = np.ravel(labels)
-    # TensorFlow and ARFF files hold text as bytes.
-    return (
-        np.char.decode(labels.astype(bytes)) if isinstance(next(iter(labels), 0), bytes) else labels
-    )
-
-
 def _classes(labels: Any) -> np.ndarray:
-    labels = _flat(labels)
+    labels = as_labels(labels)
     if labels.dtype.kind == "f":
         check_finite("y", labels)
     elif labels.dtype == object:
@@ -171,7 +164,7 @@ def _classes(labels: Any) -> np.ndarray:
 
 
 def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    y = _flat(column_or_1d(y, warn=True))
+    y = as_labels(column_or_1d(y, warn=True))
     classes = _classes(y)
     return classes, np.searchsorted(classes, y)
 
@@ -202,4 +195,4 @@ class _Encoded:
 
     def __iter__(self) -> Iterator[tuple]:
         for X, labels, *weights in self.batches:
-            yield X, np.searchsorted(self.classes, _flat(labels)), *weights
+            yield X, np.searchsorted(self.classes, as_labels(labels)), *weights

@@ -137,6 +137,7 @@ def sample_posterior(
 
     :param model: an SVGP with harmonic features, a model of `vish.models`, or a fitted estimator.
         An estimator's functions are those of its `to_gpflow()`, from raw inputs to its own units.
+        They have its variances, but in one function all new levels of a category have one effect.
     :param num_samples: how many functions to draw, S.
     :param num_waves: how many random waves carry the prior variance that the features leave out.
     :param seed: for `numpy.random.default_rng`.

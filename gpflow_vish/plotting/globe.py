@@ -130,6 +130,8 @@ def plot_map(
     if statistic not in _STATISTICS:
         raise ValueError(f"statistic must be one of {list(_STATISTICS)}, not {statistic!r}.")
     check_integer("resolution", resolution, 4)
+    region = None if region is None else tuple(region)  # type: ignore[assignment]
+    stations = False if stations is None else stations
     south, north, west, east = region or _WORLD
     if not (-90 <= south < north <= 90 and west < east):
         raise ValueError(f"region must be (south, north, west, east), each pair rising: {region}.")

@@ -1,5 +1,6 @@
 """What a kernel does: its projection, and its spectrum."""
 
+from itertools import chain
 from typing import Any
 
 import gpflow
@@ -10,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gpflow_vish.checks import check_integer
 from gpflow_vish.harmonics.indices import multiplicity
+from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.plotting.canvas import axes_or_new
@@ -32,14 +34,15 @@ def plot_spectrum(
     :return: the axes.
     """
     check_integer("max_terms", max_terms, 1)
-    if isinstance(model, gpflow.kernels.Kernel):
-        kernel, names = model, list(map(name_of, zonal_terms(model)))
-    else:
-        subject = as_subject(model)
-        kernel, names = subject.model.kernel, subject.term_names()
+    subject = None if isinstance(model, gpflow.kernels.Kernel) else as_subject(model)
+    kernels, names = latent_kernels(subject.model.kernel if subject else model), []
+    for position, kernel in enumerate(kernels):
+        own = subject.term_names(kernel) if subject else map(name_of, zonal_terms(kernel))
+        names += [f"GP {position}: {name}" if kernels[1:] else name for name in own]
     if label is not None:
         names = [label] if len(names) == 1 else [f"{label}: {name}" for name in names]
-    spectra = sorted(zip(names, _spectra(kernel), strict=True), key=lambda pair: -pair[1].sum())
+    terms = zip(names, chain.from_iterable(map(_spectra, kernels)), strict=True)
+    spectra = sorted(terms, key=lambda pair: -pair[1].sum())
 
     ax = axes_or_new(ax)
     for name, variances in spectra[:max_terms]:
@@ -95,16 +98,17 @@ def plot_projection(model: Any, x: Any, f: Any = None, *, ax: Axes | None = None
     bias, weight = kernel.projection.scales().numpy()
     height = bias / weight
     on_line = np.column_stack([x[order], np.full(len(x), height)])
-    on_circle = 0.5 * height * z[:, ::-1]
+    origin, spokes = np.append(kernel.projection.centre, 0), 0.5 * height * z[:, ::-1]
+    on_circle = origin + spokes
 
     ax = axes_or_new(ax, (7, 3.4))
-    _draw_rays(ax, on_line, on_circle)
+    _draw_rays(ax, origin, on_line, on_circle)
     if f is not None:
         values = np.ravel(f)[order]
         g = values / r**kernel.radial_power
         lifted = on_line + [0, 0.35 * height] * _unit_peak(values)
         _draw_displaced(ax, on_line, lifted, "C0", "f on the line")
-        swollen = on_circle * (1 + 0.35 * _unit_peak(g))
+        swollen = origin + spokes * (1 + 0.35 * _unit_peak(g))
         _draw_displaced(ax, on_circle, swollen, "C1", "g on the circle")
     ax.set(xlabel="x", yticks=[], aspect="equal")
     ax.spines[["left", "right", "top"]].set_visible(False)
@@ -112,12 +116,13 @@ def plot_projection(model: Any, x: Any, f: Any = None, *, ax: Axes | None = None
     return ax
 
 
-def _draw_rays(ax: Axes, on_line: np.ndarray, on_circle: np.ndarray) -> None:
+def _draw_rays(ax: Axes, origin: np.ndarray, on_line: np.ndarray, on_circle: np.ndarray) -> None:
     ax.axhline(on_line[0, 1], color="0.3", linewidth=0.8)
-    ax.add_patch(Circle((0, 0), np.hypot(*on_circle[0]), fill=False, color="0.3", linewidth=0.8))
+    radius = np.hypot(*(on_circle[0] - origin))
+    ax.add_patch(Circle(tuple(origin), radius, fill=False, color="0.3", linewidth=0.8))
     shown = np.unique(np.linspace(0, len(on_line) - 1, 15).round().astype(int))
-    rays = on_line[shown].T[:, None] * [[0], [1]]  # [2 coordinates, 2 ends, rays]
-    ax.plot(*rays, color="0.8", linewidth=0.7, zorder=0)
+    ends = np.stack(np.broadcast_arrays(origin, on_line[shown]))  # [2 ends, rays, 2 coordinates]
+    ax.plot(ends[..., 0], ends[..., 1], color="0.8", linewidth=0.7, zorder=0)
     ax.scatter(on_line[shown, 0], on_line[shown, 1], 14, "C0", zorder=3, label="input x")
     ax.scatter(on_circle[shown, 0], on_circle[shown, 1], 14, "C1", zorder=3, label="direction z")
 

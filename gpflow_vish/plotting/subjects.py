@@ -7,10 +7,12 @@ import gpflow
 import numpy as np
 from scipy.special import ndtri
 
+from gpflow_vish.automatic.raw_model import RawModel
 from gpflow_vish.automatic.report import term_names
+from gpflow_vish.automatic.result import Result
 from gpflow_vish.automatic.search.relevance import relevance
 from gpflow_vish.checks import check_finite, check_integer
-from gpflow_vish.data.batch import as_numbers, check_matrix
+from gpflow_vish.data.batch import as_labels, as_numbers, check_matrix
 from gpflow_vish.data.schema import CATEGORY, TIME, Schema, column_names, is_frame
 from gpflow_vish.inference.features import latent_kernels
 from gpflow_vish.kernels import Pruned, ZonalKernel
@@ -129,32 +131,39 @@ class Subject:
             )
         if self.location()[0] == "sphere":
             raise ValueError('Unit vectors cannot be shuffled by column. Use inputs="latlon".')
-        shares = relevance(lambda rows: self.latent(rows)[0], X[some_rows(len(X), 256)])
+        X = X[some_rows(len(X), 256)]
+        shares = relevance(lambda rows: self.latent(rows)[0], X, np.roll(X, 1, axis=0))
         return shares / (shares.sum() or 1)
 
-    def term_columns(self, term: ZonalKernel, width: int) -> list[int]:
-        """The columns of X on which a term of the kernel depends."""
-        transform = getattr(self.model.kernel, "transform", None)
-        if transform is None:
-            return list(term.sphere_of(width).columns)
-        sources = transform.sources
-        return sorted({c for own in term.sphere_of(transform.width).columns for c in sources[own]})
-
-    def term_names(self) -> list[str]:
-        transform, terms = (
-            getattr(self.model.kernel, "transform", None),
-            zonal_terms(self.model.kernel),
-        )
-        if transform is None:
+    def term_names(self, kernel: gpflow.kernels.Kernel) -> list[str]:
+        """Those of the terms of one of the model's latent kernels."""
+        terms = zonal_terms(kernel)
+        if getattr(kernel, "transform", None) is None:
             return [name_of(term, self.names) for term in terms]
-        return [", ".join(map(self.name, self.term_columns(term, 0))) for term in terms]
+        return [", ".join(map(self.name, term_columns(kernel, term, 0))) for term in terms]
 
 
-class EstimatorSubject(Subject):
+class FitSubject(Subject):
+    """A model of an automatic fit, whose kernel takes scaled columns and not the user's."""
+
+    def __init__(self, model: gpflow.models.GPModel, result: Result) -> None:
+        super().__init__(model)
+        self._result, self._inputs = result, result.transform.inputs
+
+    def location(self) -> tuple[str, int]:
+        return self._inputs.inputs, self._inputs.location_width
+
+    def term_names(self, kernel: gpflow.kernels.Kernel) -> list[str]:
+        if not isinstance(kernel, Pruned):
+            return ["all inputs"]
+        return term_names(self._result, list(map(self.name, range(self._inputs.input_width))))
+
+
+class EstimatorSubject(FitSubject):
     """A fitted `VISHRegressor` or `VISHClassifier`."""
 
     def __init__(self, estimator: Any) -> None:
-        super().__init__(estimator.model_)
+        super().__init__(estimator.model_, estimator.fitted_.result)
         self.fitted, width = estimator.fitted_, estimator.n_features_in_
         self._schema = getattr(estimator, "schema_", Schema.of_numbers(width))
         self._table: Any = np.zeros((0, width))
@@ -207,19 +216,13 @@ class EstimatorSubject(Subject):
     def classes(self) -> np.ndarray:
         return self._estimator.classes_
 
-    def location(self) -> tuple[str, int]:
-        return self.fitted.inputs.inputs, self.fitted.inputs.location_width
-
     def relevance(self, X: np.ndarray | None) -> np.ndarray:
         return self._estimator.feature_importances_
 
-    def term_names(self) -> list[str]:
-        if not isinstance(self.model.kernel, Pruned):
-            return ["all inputs"]
-        return term_names(self.fitted.result, list(map(self.name, range(len(self._schema.kinds)))))
-
 
 def as_subject(model: Any) -> Subject:
+    if isinstance(model, RawModel):
+        return FitSubject(model, model.result)
     if isinstance(model, gpflow.models.GPModel):
         return Subject(model)
     if hasattr(type(model), "model_"):  # Importing the estimators would need scikit-learn.
@@ -228,6 +231,15 @@ def as_subject(model: Any) -> Subject:
         "This plot needs a GPflow model, a VISHRegressor or a VISHClassifier, not "
         f"{type(model).__name__}."
     )
+
+
+def term_columns(kernel: gpflow.kernels.Kernel, term: ZonalKernel, width: int) -> list[int]:
+    """The columns of X on which a term of the kernel depends."""
+    transform = getattr(kernel, "transform", None)
+    if transform is None:
+        return list(term.sphere_of(width).columns)
+    sources = transform.sources
+    return sorted({c for own in term.sphere_of(transform.width).columns for c in sources[own]})
 
 
 def name_of(term: ZonalKernel, names: list[str] | None = None) -> str:
@@ -252,7 +264,7 @@ def read_targets(subject: Subject, y: Any, num_rows: int) -> np.ndarray:
         y = as_numbers("y", y)
         check_finite("y", y)
         return y
-    classes = subject.classes()
+    classes, y = subject.classes(), as_labels(y).reshape(y.shape)
     unknown = y[~np.isin(y, classes)].tolist()
     if unknown:
         raise ValueError(f"y has the label {unknown[0]!r}, but the classes are {classes.tolist()}.")

@@ -11,11 +11,12 @@ from matplotlib.axes import Axes
 from gpflow_vish.automatic.terms import Term, split_prediction
 from gpflow_vish.checks import check_integer
 from gpflow_vish.inference import HarmonicPosterior
+from gpflow_vish.inference.posterior import split_latents
 from gpflow_vish.kernels.expansion import zonal_terms
 from gpflow_vish.models import FullScaleGPR
 from gpflow_vish.plotting.canvas import Z_95, signed_colours, some_rows
 from gpflow_vish.plotting.columns import Column, literal
-from gpflow_vish.plotting.subjects import EstimatorSubject, Subject, as_subject, pick
+from gpflow_vish.plotting.subjects import EstimatorSubject, Subject, as_subject, pick, term_columns
 
 _NEGLIGIBLE = 0.02
 """A term that varies by less than this share of the most varied one gets no panel."""
@@ -72,9 +73,11 @@ def _terms(subject: Subject, X: np.ndarray, output: int) -> list[Term]:
             "Terms need a CollapsedGPR, a FullScaleGPR or an SVGP with harmonic features, not this "
             f"{type(model).__name__}."
         )
-    terms, names = zonal_terms(model.kernel), subject.term_names()
-    expansion = model.inducing_variable.expansion(model.kernel)
     q_mu, q_sqrt = pick(posterior.q_mu.numpy(), output), posterior.q_sqrt.numpy()
+    latents = split_latents(model.inducing_variable, model.kernel, posterior.q_mu, None)
+    variable, kernel, *_ = latents[output % len(latents)]
+    terms, names = zonal_terms(kernel), subject.term_names(kernel)
+    expansion = variable.expansion(kernel)
     root = np.diag(q_sqrt[:, output]) if q_sqrt.ndim == 2 else np.tril(q_sqrt[output % len(q_sqrt)])
     features, parts = expansion(X).numpy(), []  # [M, N]
     is_spanned = expansion.sphere_variances() is None
@@ -84,7 +87,7 @@ def _terms(subject: Subject, X: np.ndarray, output: int) -> list[Term]:
         variance = np.sum(centred * (root[own] @ root[own].T @ centred), axis=0)
         if not is_spanned:
             variance += term(X, full_cov=False).numpy() - np.sum(features[own] ** 2, axis=0)
-        columns = subject.term_columns(term, X.shape[1])
+        columns = term_columns(kernel, term, X.shape[1])
         parts.append(Term(name, columns, q_mu[own] @ centred, abs(variance) ** 0.5))
     if isinstance(model, FullScaleGPR) and model.num_neighbors:
         mean, variance = model.predict_f(X)

@@ -47,6 +47,11 @@ class _RiemannianOptimizer(keras.optimizers.Optimizer):
     def build(self, variables: Sequence[Variable]) -> None:
         if self.built:
             return
+        for key in self._sphere_keys or ():
+            if isinstance(key, int) and not 0 <= key < len(variables):
+                raise ValueError(
+                    f"sphere_variables has {key}, but positions run from 0 to {len(variables) - 1}."
+                )
         on_sphere = [self._is_on_sphere(*numbered) for numbered in enumerate(variables)]
         super().build(variables)
         self._on_sphere = on_sphere

@@ -92,7 +92,7 @@ def fit_natural(
 
     :param model: an SVGP with harmonic features and a full covariance. It is changed in place.
     :param data: `(X, Y)`, `(X, Y, weights)`, or any other source of rows.
-    :param max_passes: the most times to read the rows.
+    :param max_passes: the most times to read the rows. A step takes two: the second checks it.
     :param tolerance: stop when a step promises less than this gain in the bound, per row.
     :param progress: whether work that takes more than two seconds shows a progress bar.
     :return: the bound at each accepted pass.
@@ -100,7 +100,7 @@ def fit_natural(
     check_svgp(model)
     if model.q_sqrt.shape.rank != 3:
         raise ValueError("fit_natural needs a full covariance. Build the SVGP with q_diag=False.")
-    check_integer("max_passes", max_passes, 1)
+    check_integer("max_passes", max_passes, 2)
     ascent = ascend(model, as_rows(data), Point.of(model), max_passes, tolerance, progress)
     ascent.point.assign_to(model)
     return ascent.bounds

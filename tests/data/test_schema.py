@@ -1,3 +1,5 @@
+from datetime import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,35 @@ def test_a_stray_word_is_named(values):
     rows = frame([*values, "?"])
     with pytest.raises(ValueError, match=r"Column 'c'.*row 60 has '\?'"):
         Schema.of(rows).encode(rows)
+
+
+AMOUNTS = np.arange(1, 61) * 77.25
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(map(style.format, AMOUNTS) for style in ["{:,.2f}", "${:.0f}", "{:.1f}%", "{:,.0f} €"]),
+        *map(pd.date_range("2024", periods=60).strftime, ["%m/%d/%Y", "%d.%m.%y", "%d-%b-%Y"]),
+        HOURS.strftime("%Y/%m/%d %H:%M"),
+    ],
+)
+def test_formatted_numbers_and_dates_are_refused_unless_few_or_named(values):
+    rows = frame(list(values))
+    with pytest.raises(ValueError, match=r"Column 'c' of X holds (numbers|times), but row \d+ has"):
+        Schema.of(rows).encode(rows)
+    assert Schema.of(rows, [0]).kinds == Schema.of(rows[-20:]).kinds == (CATEGORY,)
+
+
+@pytest.mark.parametrize("style", ["{:03}-45-6789", "A-{}", "{0}-{0}", "10.0.{}.1", "{} High St"])
+def test_codes_with_digits_are_categories(style):
+    assert Schema.of(frame(list(map(style.format, range(60))))).kinds == (CATEGORY,)
+
+
+@pytest.mark.parametrize("values", [["0:30", "14:05:07"], [time(0, 30), time(14, 5, 7)]])
+def test_times_of_day_are_seconds(values):
+    rows = frame(values)
+    assert_array_equal(Schema.of(rows).encode(rows), [[1800], [50_707]])
 
 
 def test_an_array_may_hold_the_missing_value_of_pandas():

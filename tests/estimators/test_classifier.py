@@ -79,9 +79,10 @@ def test_bad_labels(labels, message):
         VISHClassifier().fit(X[:4], labels)
 
 
-def test_weights_count_rows():
+@pytest.mark.parametrize("levels", [np.arange(12.0), list("abcdefghijkl")])
+def test_weights_count_rows(levels):
     shares = np.linspace(0.1, 0.9, 12)
-    cells, labels = np.tile(np.arange(12.0), 2)[:, None], np.repeat([0, 1], 12)
+    cells, labels = pd.DataFrame({"cell": np.tile(levels, 2)}), np.repeat([0, 1], 12)
     estimator = VISHClassifier().fit(cells, labels, 1000 * np.append(1 - shares, shares))
     assert_allclose(estimator.predict_proba(cells[:12])[:, 1], shares, atol=0.03)
 

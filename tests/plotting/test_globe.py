@@ -63,6 +63,14 @@ def test_an_estimator_with_an_extra_column(ax):
     rows = np.insert(latlon, 2, 70, axis=1)
     assert_allclose(values, model.predict(rows, return_std=True, with_noise=False)[1], rtol=1e-4)
     assert ax.collections[0].norm.vmin == 0
+    options = {
+        "extras": [70],
+        "resolution": 8,
+        "region": np.array([0, 40, 0, 80]),
+        "stations": None,
+    }
+    raw, own = (cells(plotting.plot_map(m, **options))[1] for m in (model.to_gpflow(), model))
+    assert_allclose(raw, own, rtol=1e-4)
     bars = plotting.plot_relevance(model).get_yticklabels()
     assert [bar.get_text() for bar in bars] == ["x2", "location"]
     with pytest.raises(ValueError, match="Give extras a value"):

@@ -45,6 +45,19 @@ def test_a_linear_function_is_a_sine_on_the_circle(ax):
     assert_allclose(swelling / swelling[2], [-(0.5**0.5) / 0.6, 0, 1], atol=1e-12)
 
 
+def test_rays_start_at_the_centre(ax):
+    plotting.plot_projection(vish.kernels.Matern32(1, 2, centre=5.0, bias=4.0), [8.0], ax=ax)
+    assert_allclose(ax.lines[1].get_xydata(), [[5, 0], [8, 4]])
+    assert_allclose(ax.collections[1].get_offsets(), [[5 + 1.2, 1.6]])
+
+
+def test_each_latent_gp_has_its_spectrum():
+    kernels = [vish.kernels.Matern32(2, 2, variance=variance) for variance in (1, 3)]
+    lines = plotting.plot_spectrum(gpflow.kernels.SeparateIndependent(kernels)).lines
+    totals = {line.get_label(): line.get_ydata().sum() for line in lines}
+    assert totals == pytest.approx({"GP 0: Matern32": 1, "GP 1: Matern32": 3})
+
+
 def test_refusals(regressor):
     with pytest.raises(TypeError, match="zonal kernels"):
         plotting.plot_spectrum(gpflow.kernels.RBF())

@@ -71,3 +71,14 @@ def test_local_detail_is_shown_with_its_column_and_empty_terms_are_not():
     panels = plotting.plot_terms(VISHRegressor().fit(x, np.cos(4 * np.pi * x[:, 0])), x)
     assert [ax.get_title() for ax in panels] == ["x0"]
     assert_allclose(panels[0].lines[0].get_ydata(), np.cos(4 * np.pi * x[:, 0]), atol=0.1)
+
+
+def test_the_terms_of_one_among_separate_latent_gps():
+    kernels = [vish.kernels.grouped([[column]], max_degree=3) for column in (0, 4)]
+    kernel = gpflow.kernels.SeparateIndependent(kernels)
+    features, q_mu = vish.SphericalHarmonicFeatures(kernel), np.arange(14.0).reshape(7, 2)
+    likelihood = gpflow.likelihoods.Gaussian()
+    model = gpflow.models.SVGP(kernel, likelihood, features, q_mu=q_mu, num_latent_gps=2)
+    (ax,) = plotting.plot_terms(model, X, output=1)
+    mean = model.predict_f(X[np.argsort(X[:, 4])])[0].numpy()[:, 1]
+    assert_allclose(ax.lines[0].get_ydata(), mean - mean.mean(), atol=1e-9)

@@ -318,3 +318,9 @@ np.testing.assert_allclose(copies, [alone, alone], atol=1e-6)
 def test_two_mirrored_replicas_take_the_steps_of_one():
     result = subprocess.run([sys.executable, "-c", _MIRRORED], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
+
+
+@pytest.mark.parametrize("position", [-1, 1])
+def test_a_position_that_no_variable_has_is_refused(position):
+    with pytest.raises(ValueError, match="positions run from 0 to 0"):
+        sphere.RiemannianSGD(sphere_variables=[position]).build([tf.Variable([1.0, 0.0])])

@@ -62,6 +62,23 @@ def test_models_that_it_cannot_train_are_refused():
         vish.training.fit_natural(points, (X, F > 0))
 
 
+def test_one_pass_which_could_change_nothing_is_refused():
+    with pytest.raises(ValueError, match="max_passes"):
+        vish.training.fit_natural(svgp(gpflow.likelihoods.Bernoulli()), (X, F > 0), max_passes=1)
+
+
+def test_labels_that_a_softmax_lacks_are_refused():
+    model, labels = svgp(gpflow.likelihoods.Softmax(3)), np.arange(300) % 3 + 1
+    with pytest.raises(ValueError, match="row 2, the label is not a whole number from 0 to 2"):
+        vish.training.fit_natural(model, (X, labels))
+
+
+def test_a_logistic_takes_signs_as_gpflows_bernoulli_does():
+    arguments = X, F[:, None], np.sign(X[:, :1])
+    expected = gpflow.likelihoods.Bernoulli(tf.sigmoid).log_prob(*arguments)
+    assert_allclose(vish.likelihoods.Logistic().log_prob(*arguments), expected)
+
+
 def test_the_softmax_rule_against_monte_carlo():
     rng = np.random.default_rng(0)
     mean, variance = rng.normal(size=(4, 5)), rng.uniform(0.1, 1, size=(4, 5))

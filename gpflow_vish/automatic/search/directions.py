@@ -66,7 +66,7 @@ def _candidates(rows: Batch) -> np.ndarray:
     if len(identity) <= _MAX_DIRECTIONS:
         return identity
     fit, X = grow_pilot(rows), rows.X[:256]
-    shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X)
+    shares = relevance(lambda X: fit.predictor(X, with_variance=False)[0], X, np.roll(X, 1, 0))
     ranked = np.argsort(-shares)[: _MAX_DIRECTIONS - 1]
     ranked = ranked[shares[ranked] > 10 * fit.noise / rows.num_rows]
     slope = np.linalg.lstsq(rows.X, fit.predictor(rows.X, False)[0][:, :1], rcond=1e-3)[0]

@@ -67,11 +67,12 @@ class Columns(NamedTuple):
         cycles, centre, factors = list(settings.periods), np.zeros(D), np.ones(D)
         factors[[column for column, _ in cycles]] = 0
         # A few dates, such as that of an export, show no trend that could be carried on.
-        times = [column for column in settings.times if len(set(known[column])) > len(_KNOTS)]
+        varied = [column for column in settings.times if len(set(known[column])) > len(_KNOTS)]
+        cycles += [(c, period) for c in varied for period in CALENDAR if _shows(known[c], period)]
+        times = [column for column in varied if not _has_strays(X[:, column])]
         for column in times:
             low, high = np.quantile(np.append(known[column], fills[column]), [0.001, 0.999])
             centre[column], factors[column] = (low + high) / 2, np.sqrt(12) / (high - low or 1)
-            cycles += [(column, period) for period in CALENDAR if _shows(known[column], period)]
         categories = [Category.fit(column, X[:, column], counts) for column in settings.categories]
         doubts = 1.0 - np.isin(np.arange(D), settings.categories)  # There a gap is one more level.
         return cls(fills, centre, factors, flags, cycles, times, categories, doubts)
@@ -146,6 +147,12 @@ def _shows(days: np.ndarray, period: float) -> bool:
     """Whether these times go round a cycle more than once, and meet it at more than one phase."""
     phases = np.exp(2j * np.pi * days / period)
     return len(days) > 0 and np.ptp(days) > 1.5 * period and abs(phases.mean()) < 0.99
+
+
+def _has_strays(days: np.ndarray) -> bool:
+    """Whether a few dates, such as 1900 or 9999 for "none", are so far off as to rule any line."""
+    distinct = np.unique(days[~np.isnan(days)])
+    return np.ptp(distinct) > 10 * np.ptp(np.quantile(distinct, [0.1, 0.9], method="nearest"))
 
 
 def _as_floats(flags: Array, like: Array) -> Array:
