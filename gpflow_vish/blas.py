@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from numpy.typing import DTypeLike
 
 from gpflow_vish.arrays import Array, transpose
 
@@ -60,9 +61,9 @@ def _operand(matrix: np.ndarray) -> tuple[bytes, np.ndarray, int]:
     return b"N", matrix.copy("C"), matrix.shape[1]
 
 
-def _call(name: str, dtype: np.dtype, *arguments: bytes | int | float | np.ndarray) -> None:
+def _call(name: str, dtype: np.dtype, *arguments: object) -> None:
     """Fortran takes every argument by its address."""
-    types = {bytes: "S1", int: np.intc, float: dtype}
+    types: dict[type, DTypeLike] = {bytes: "S1", int: np.intc, float: dtype}
     held = [np.asarray(value, types.get(type(value))) for value in arguments]
     _routine(_PREFIXES[dtype] + name, len(held))(*(array.ctypes.data for array in held))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.distinct import MANY_REPEATS, DistinctRows
 from gpflow_vish.automatic.families import Family, Sites
 from gpflow_vish.automatic.search.groups import Group, feature_map
 from gpflow_vish.automatic.search.noise import NoiseFit
@@ -82,6 +82,11 @@ class Candidate:
         """Roughly how many parameters were fitted, beside the coefficients."""
         selected = len(self.harmonics.mean) // 2 * (len(self.groups) > 1)
         return 1 + (num_columns + 3) * bool(self.remainder) + selected
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether its inputs recur so often that each deserves an effect of its own."""
+        return self.family.sizes(self.rows).mean() >= MANY_REPEATS
 
     def guided(self, rows: DistinctRows) -> DistinctRows:
         """Other rows, with the column that the guide adds."""

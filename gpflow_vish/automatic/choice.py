@@ -58,7 +58,8 @@ class Chooser:
         plain = _unless_worse(scaled, plain)
         gain = best.gain_over(plain)
         is_needless = gain.mean + 2 * gain.error < 2 * settings.min_gain
-        return plain.candidate if is_needless and not settings.num_neighbors else best.candidate
+        is_wanted = settings.num_neighbors or linear.has_repeats
+        return plain.candidate if is_needless and not is_wanted else best.candidate
 
     def _growth(self, linear: Candidate) -> Growth:
         # Labels that are already on the right side have flat sites, which understate every gain.

@@ -6,6 +6,13 @@ import numpy as np
 
 from gpflow_vish.data import Batch
 
+MANY_REPEATS = 3
+"""
+The rows for each input from which most new rows will have a known input too.
+
+Merged rows then no longer show the shape of the errors, nor held-out ones the worth of a remainder.
+"""
+
 
 class DistinctRows(NamedTuple):
     """One row for each input, with what the likelihood needs to know of the rows behind it."""

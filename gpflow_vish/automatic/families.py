@@ -7,14 +7,15 @@ prediction for that row from all the others, as in expectation propagation.
 """
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import gpflow
 import numpy as np
 from scipy.special import expit, gammaln, logit, softmax
 
-from gpflow_vish.automatic.distinct import DistinctRows, merge_copies
+from gpflow_vish.automatic.distinct import MANY_REPEATS, DistinctRows, merge_copies
 from gpflow_vish.automatic.settings import MIN_NOISE
 from gpflow_vish.automatic.transform import TargetScaler
 from gpflow_vish.checks import check_integer, check_rows
@@ -41,7 +42,7 @@ class Family(ABC):
     name: ClassVar[str]
     is_gaussian: ClassVar[bool] = False
     is_continuous: ClassVar[bool] = False  # Whether the latent value plus the nugget is observed.
-    nugget_limits: ClassVar[tuple[float, float]] = (MIN_NOISE, 1e3)
+    nugget_limits: tuple[float, float] = (MIN_NOISE, 1e3)
 
     def encode(self, batch: Batch) -> Batch:
         """The checked rows, with one target for each latent function."""
@@ -49,6 +50,14 @@ class Family(ABC):
 
     def merge(self, batch: Batch) -> DistinctRows:
         return DistinctRows.unmerged(batch).merged()
+
+    def given(self, rows: DistinctRows) -> Self:
+        """This family, with what rows of equal inputs tell of it."""
+        return self
+
+    def sizes(self, rows: DistinctRows) -> np.ndarray:
+        """How many rows [N, 1] each stands for. For labels and counts, the weights tell."""
+        return rows.counts if self.is_continuous else np.maximum(rows.weights, 1)
 
     def target_scaler(self, rows: DistinctRows) -> TargetScaler:
         return TargetScaler.weights_only(rows)
@@ -163,6 +172,22 @@ class Counts(Family):
     def encode(self, batch: Batch) -> Batch:
         check_rows(_one_target(batch) >= 0, "y is negative, and a Poisson likelihood needs counts.")
         return batch
+
+    def given(self, rows: DistinctRows) -> Self:
+        """With the nugget held near the scatter, or it would take inputs' effects for noise."""
+        is_telling = ((rows.counts > MANY_REPEATS + 1) & (rows.scatter > 0))[:, 0]
+        if not is_telling.any():
+            return self
+        _, rates, _, counts, scatter = rows.rows(is_telling)
+        scatter = scatter / self.target_scaler(rows).mean_weight
+        # A count's variance is rate + excess * rate^2. This is the moment estimate, and its error.
+        excesses = (scatter / (counts - 1) - rates) / rates**2
+        excess = max(np.average(excesses, weights=(counts - 1) / (1 + 1 / rates) ** 2), 0)
+        error = np.sqrt(2 / np.sum((counts - 1) / (excess + 1 / rates) ** 2))
+        low, high = np.log1p(np.maximum([excess - 2 * error, excess + 2 * error], MIN_NOISE))
+        held = copy(self)
+        held.nugget_limits = float(low), float(high)
+        return held
 
     def first_sites(self, rows: DistinctRows) -> Sites:
         rates = rows.Y + np.mean(rows.Y) / 2 + 1 / rows.num_rows

@@ -134,7 +134,7 @@ class Objective:
     def _unpack(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         point = np.clip(point, -46, 23)
         rates, (*shape, nugget) = _SMALL_RATE * abs(np.sinh(point[:-6])), np.exp(point[-6:])
-        nugget = min(nugget + MIN_NOISE, self._candidate.family.nugget_limits[1])
+        nugget = np.clip(nugget + MIN_NOISE, *self._candidate.family.nugget_limits)
         return rates[self._tied], np.array(shape), float(nugget)
 
 

@@ -8,7 +8,7 @@ from gpflow_vish.automatic import starts, steps
 from gpflow_vish.automatic.calibration import Widths, sharpened, unbiased
 from gpflow_vish.automatic.candidate import Candidate
 from gpflow_vish.automatic.choice import Chooser
-from gpflow_vish.automatic.distinct import DistinctRows, in_proportion
+from gpflow_vish.automatic.distinct import MANY_REPEATS, DistinctRows, in_proportion
 from gpflow_vish.automatic.families import Family, Labels
 from gpflow_vish.automatic.gaps import GapModel
 from gpflow_vish.automatic.judge import Judge
@@ -35,9 +35,6 @@ from gpflow_vish.automatic.stations import NewStations, stations_first
 from gpflow_vish.data import Batch, Rows
 from gpflow_vish.models import Sums
 from gpflow_vish.parallel import share_of_cores
-
-MANY_REPEATS = 3
-"""The rows for each input from which merged rows no longer show the shape of the errors."""
 
 
 def fit(source: Rows, family: Family, settings: Settings, seed: int) -> Result:
@@ -78,7 +75,7 @@ def fit_rows(kept: DistinctRows, source: Rows | None, family: Family, settings: 
     :param kept: rows in the user's units and in random order. The first of them are held out.
     :param source: the table that they were drawn from, unless they are all of it.
     """
-    num_rows = (source and source.num_rows) or int(kept.counts.sum())
+    num_rows, family = (source and source.num_rows) or int(kept.counts.sum()), family.given(kept)
     num_sampled = min(kept.num_rows, settings.sample_size(kept.X.shape[1]))
     num_held_out = settings.num_held_out(num_sampled)
     kept, station = stations_first(kept, num_held_out // 2, settings)
@@ -198,7 +195,7 @@ def _relevance(transform: Transform, candidate: Candidate, sample: DistinctRows)
     Y = transform.targets(Batch(*sample[:3])).Y
     squares = np.mean((Y - np.average(Y, 0, weights)) ** 2, axis=1)
     odds = 1 + squares / (np.average(squares, weights=weights) + 1e-300)
-    chosen, donors = in_proportion(weights * odds, 256), in_proportion(weights, 257)[1:]
+    chosen, donors = in_proportion(weights * odds, 256), in_proportion(weights, 256)[::-1]
     X = sample.X[np.append(chosen, donors)]
 
     def mean(parts: np.ndarray) -> np.ndarray:
@@ -206,6 +203,6 @@ def _relevance(transform: Transform, candidate: Candidate, sample: DistinctRows)
         rows = np.hstack([X[parts[:, 0].astype(int), :width], parts[:, 1:]])
         return candidate.mean(transform.inputs(rows))
 
-    numbered = np.column_stack([np.arange(len(X)), X[:, width:]])
-    location, *others = relevance(mean, *np.split(numbered, 2), 1 / odds[chosen])
+    own, lent = np.split(np.column_stack([np.arange(len(X)), X[:, width:]]), 2)
+    location, *others = relevance(mean, own, lent, 1 / odds[chosen])
     return np.array([location / max(width, 1)] * width + others)

@@ -92,7 +92,9 @@ def choose_transform(
     """The transform for a sample, whose first rows' targets play no part in the directions."""
     X, targets = sample.X, family.target_scaler(sample)
     scaled = DistinctRows(*targets(Batch(*sample[:3])), *sample[3:])
-    counts, working = _sizes(scaled, family), _working_rows(scaled, family)
+    working = _working_rows(scaled, family)
+    # A tally has a row for each outcome. A lone row's weight may only balance the classes.
+    counts = np.maximum(sample.counts, (sample.counts > 1) * family.sizes(scaled))[:, 0]
     columns = Columns.fit(X, counts, location_width(X, settings.inputs), settings)
     if columns.categories:
         inputs = InputScaler.fit(columns(X[:50_000]), columns, settings)
@@ -142,16 +144,6 @@ def points_between(inputs: InputScaler, X: np.ndarray) -> np.ndarray:
     )
     steps = np.linspace(0, 1, len(X))[:, None] * np.nan_to_num(np.roll(X, 1, axis=0) - X)
     return inputs(X + moves * steps)
-
-
-def _sizes(rows: DistinctRows, family: Family) -> np.ndarray:
-    """
-    How many rows [N] each stands for. In a tally of labels or counts, the weights tell.
-
-    A tally has an input for each outcome. A lone row's weight may only balance the classes.
-    """
-    is_tally = (rows.counts > 1) & (not family.is_continuous)
-    return np.maximum(rows.counts, is_tally * rows.weights)[:, 0]
 
 
 def _working_rows(rows: DistinctRows, family: Family) -> Batch:

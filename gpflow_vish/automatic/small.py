@@ -34,7 +34,7 @@ def or_plain_gp(
     family, width, N = candidate.family, inputs.num_columns, rows.num_rows
     is_free = settings.plain_gps and settings.num_neighbors is None and not inputs.trends.size
     has_labels, choices = isinstance(family, Labels), candidate.num_choices(width)
-    has_rival = has_labels or (gaps and family.is_gaussian)
+    has_rival = (has_labels and not candidate.has_repeats) or (gaps and family.is_gaussian)
     # A line alone is simpler still.
     if not (is_free and has_rival and settings.exact_rows >= N and choices > 1):
         return candidate, choices

@@ -47,15 +47,19 @@ def with_remainder(candidate: Candidate, metric: Metric) -> Candidate:
     sites = family.first_sites(rows)
     values = sites.values - sites.values.mean(axis=0)
     spread = np.sqrt(np.mean(values**2)) + 1e-12
-    stand_in = DistinctRows.unmerged(
-        Batch(rows.X, values / spread, rows.weights / rows.weights.mean())
+    means = Batch(rows.X, values / spread, rows.weights / rows.weights.mean())
+    # Repeats scatter as their sites' variances say. That tells an input's own effect from noise.
+    sizes = family.sizes(rows)
+    stand_in = DistinctRows(
+        *means, sizes, (sizes - 1) * means.weights * sites.variances / spread**2
     )
     shared = replace(metric, settings=replace(settings, max_separate_targets=1))
     regression = with_remainder(
         harmonics_alone(Gaussian(), stand_in, candidate.groups, shared), shared
     )
     assert regression.remainder is not None
-    unexplained = np.exp(2 * steps.left_out_loss(regression) / values.shape[1])
+    loss = steps.left_out_loss(regression.but(rows=DistinctRows.unmerged(means)))
+    unexplained = np.exp(2 * loss / values.shape[1])
     factor = (spread * family.latent_gain(unexplained)) ** 2
     factor = min(factor, _MAX_LATENT_VARIANCE / regression.remainder.variance)
     candidate = candidate.but(

@@ -6,7 +6,7 @@ from warnings import warn
 import numpy as np
 
 from gpflow_vish.automatic import pipeline
-from gpflow_vish.automatic.distinct import DistinctRows
+from gpflow_vish.automatic.distinct import MANY_REPEATS, DistinctRows
 from gpflow_vish.automatic.families import Gaussian
 from gpflow_vish.automatic.outliers import warn_of_outliers
 from gpflow_vish.automatic.posterior import Posterior
@@ -39,7 +39,7 @@ def update(result: Result, source: Rows, settings: Settings, seed: int) -> Resul
     with naming_bad_locations(source, settings):
         chosen = pipeline.fit_rows(rows.rows(order[:room]), all_rows, Gaussian(), settings)
     warn_of_outliers(chosen, (chosen.memory.rows if chosen.memory else rows), source)
-    if rows.counts.mean() >= pipeline.MANY_REPEATS and isinstance(result.posterior, Posterior):
+    if rows.counts.mean() >= MANY_REPEATS and isinstance(result.posterior, Posterior):
         return pipeline.with_shape(chosen, result.posterior.widths.shape)  # Merged rows hide it.
     return chosen
 

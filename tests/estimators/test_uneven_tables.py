@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
-from gpflow_vish.estimators import VISHRegressor
+from gpflow_vish.estimators import VISHClassifier, VISHRegressor
 from tests.estimators.tables import rmse
 
 
@@ -42,3 +43,28 @@ def test_the_baseline_is_the_average_over_the_rows_and_not_over_the_levels(rng):
     frame = pd.DataFrame({"plan": ["free"] * 950 + ["pro"] * 50})
     y = 100.0 * (frame["plan"] == "pro") + rng.normal(size=1000)
     assert_allclose(VISHRegressor().fit(frame, y).explain(frame)["baseline"], 5, atol=0.3)
+
+
+@pytest.mark.parametrize("shape", [(40,), (12, 15)])
+@pytest.mark.parametrize("likelihood", ["logistic", "poisson"])
+def test_cells_with_many_rows_are_about_as_good_as_their_means(rng, shape, likelihood):
+    cells = pd.DataFrame(np.indices(shape).reshape(len(shape), -1).T).astype("category")
+    f, at = rng.normal(size=len(cells)), np.arange(100 * len(cells)) % len(cells)
+    if likelihood == "logistic":
+        truth = expit(f)
+        y = rng.random(len(at)) < truth[at]
+        predicted = VISHClassifier().fit(cells.iloc[at], y).predict_proba(cells)[:, 1]
+    else:
+        truth = np.exp(f / 2)
+        y = rng.poisson(truth[at])
+        predicted = VISHRegressor(likelihood="poisson").fit(cells.iloc[at], y).predict(cells)
+    assert rmse(predicted, truth) < 1.3 * rmse(np.bincount(at, y) / 100, truth)
+
+
+@pytest.mark.parametrize("dispersion", [0.0, 0.5])
+def test_repeated_counts_show_their_overdispersion(rng, dispersion):
+    cells, rates = pd.DataFrame({"shop": list("abcdef")}), np.array([20, 5, 40, 10, 80, 30])
+    noise = np.exp(dispersion * rng.normal(size=(500, 6)) - dispersion**2 / 2)
+    y = rng.poisson(rates * noise)
+    regressor = VISHRegressor(likelihood="poisson").fit(pd.concat([cells] * 500), y.ravel())
+    assert_allclose(regressor.predict(cells, return_std=True), [y.mean(0), y.std(0)], rtol=0.2)
