@@ -60,9 +60,10 @@ class Widths(NamedTuple):
             return widths
         X, prediction = candidate.rows.X[rows], candidate.cavities(rows)
         squares, variances = Gaussian().errors(candidate.rows.rows(rows), *prediction[:3])
-        # Weights may stand for copies or importance, and then say nothing of a row's error.
-        unweighted = prediction.variance + prediction.nugget
-        variances = min(variances, unweighted, key=partial(_log_loss, squares))
+        if candidate.family.is_gaussian:
+            # Weights may stand for copies or importance, and then say nothing of a row's error.
+            unweighted = prediction.variance + prediction.nugget
+            variances = min(variances, unweighted, key=partial(_log_loss, squares))
         ratios = squares / variances
         if settings.local_scatter and candidate.family.is_gaussian:
             widths = widths._replace(prior_weight=_prior_weight(X, prediction, ratios))

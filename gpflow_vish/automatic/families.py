@@ -178,13 +178,14 @@ class Counts(Family):
         is_telling = ((rows.counts > MANY_REPEATS + 1) & (rows.scatter > 0))[:, 0]
         if not is_telling.any():
             return self
-        _, rates, _, counts, scatter = rows.rows(is_telling)
-        scatter = scatter / self.target_scaler(rows).mean_weight
-        # A count's variance is rate + excess * rate^2. This is the moment estimate, and its error.
-        excesses = (scatter / (counts - 1) - rates) / rates**2
-        excess = max(np.average(excesses, weights=(counts - 1) / (1 + 1 / rates) ** 2), 0)
-        error = np.sqrt(2 / np.sum((counts - 1) / (excess + 1 / rates) ** 2))
-        low, high = np.log1p(np.maximum([excess - 2 * error, excess + 2 * error], MIN_NOISE))
+        unit = self.target_scaler(rows).mean_weight
+        _, rates, weights, counts, scatter = rows.rows(is_telling)
+        # A weight may be one row's exposure, or the number of equal rows. The limits allow both.
+        ranges = (
+            _overdispersion(rates, scatter / unit, sizes - 1)
+            for sizes in (counts, np.maximum(counts, weights / unit))
+        )
+        low, *_, high = sorted(max(limit, MIN_NOISE) for pair in ranges for limit in pair)
         held = copy(self)
         held.nugget_limits = float(low), float(high)
         return held
@@ -296,6 +297,15 @@ class Labels(Family):
 
     def likelihood(self, nugget: float) -> gpflow.likelihoods.Likelihood:
         return Logistic() if self.num_classes == 2 else Softmax(self.num_classes)
+
+
+def _overdispersion(rates: np.ndarray, scatter: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """The variance of the log rate's noise, less and plus two standard errors, by moments."""
+    # A count's variance is rate + excess * rate^2.
+    excesses = (scatter / dof - rates) / rates**2
+    excess = max(np.average(excesses, weights=dof / (1 + 1 / rates) ** 2), 0)
+    error = np.sqrt(2 / np.sum(dof / (excess + 1 / rates) ** 2))
+    return np.log1p([max(excess - 2 * error, 0), excess + 2 * error])
 
 
 def _against_rest(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ def _columns(result: Result, names: Sequence[str]) -> list[str]:
         "Categories": [f"{names[c.column]} ({len(c.keys):,} levels)" for c in columns.categories],
         "Jumps": [f"{names[c]} at {threshold:.4g}" for c, threshold in columns.jumps],
         "Cycles on offer": [
-            f"{names[c]} ({CALENDAR.get(period, period) if c in columns.times else period})"
+            f"{names[c]} ({CALENDAR.get(period, period) if columns.factors[c] else period})"
             for c, period in columns.cycles
         ],
     }

@@ -127,7 +127,9 @@ def _local_effect(result: Result, moments: Callable, usual: np.ndarray, column: 
             mean = mean - posterior.harmonics.mean_at(scaled)
         return np.hstack([mean, stddev]).reshape(len(values), len(rows), -1).mean(axis=1)
 
-    steps, known = inputs.columns, usual[~np.isnan(usual[:, column]), column]
+    assert result.memory is not None
+    distinct = result.memory.rows.X[:, column]  # Typical rows may lack the rare values.
+    steps, known = inputs.columns, distinct[~np.isnan(distinct)][:2000]
     is_plain = not steps or column not in [*steps.places, *steps.times, *dict(steps.cycles)]
     grid = np.quantile(known, np.linspace(0, 1, _GRID_SIZE), method="nearest") if is_plain else []
 

@@ -22,10 +22,15 @@ NUMBER, CATEGORY, TIME, DURATION = "numbers", "categories", "times", "durations"
 
 _DAY, _SECOND, _EPOCH = np.timedelta64(1, "D"), np.timedelta64(1, "s"), np.datetime64(0, "D")
 _ISO_DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d:\d\d.*)?)?")
-_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_DIGITS = r"\d+([.,]\d+)?|\d{1,3}([, '\xa0]\d{3})+(\.\d+)?|\d{1,3}([. \xa0]\d{3})+,\d+"
+_DAY_OR_MONTH = r"([0-2]?\d|3[01]|[A-Za-z]{3})"
 _FORMATTED = {
-    NUMBER: re.compile(r"[-+(]?[$€£¥]? ?-?\d+([,. '\xa0]\d{3})*([.,]\d+)? ?[%$€£¥)]?"),
-    TIME: re.compile(r"(\d\d?[-/.]\w{1,3}[-/.]\d\d(\d\d)?|\d{4}[/.]\d\d?[/.]\d\d?)( \d+:.*)?"),
+    NUMBER: re.compile(rf"[-+(]?[$€£¥]? ?-?({_DIGITS}) ?[%$€£¥)]?"),
+    TIME: re.compile(
+        rf"(\d{{4}}[/.]{_DAY_OR_MONTH}[/.]\d\d?|{_DAY_OR_MONTH}[-/.]{_DAY_OR_MONTH}[-/.]\d{{4}}"
+        rf"|{_DAY_OR_MONTH}/{_DAY_OR_MONTH}/\d\d|\d\d?-[A-Za-z]{{3}}-\d\d)( \d+:.*)?"
+    ),
 }
 """Text such as "$1,200" and "3/4/2024", whose meaning depends on the country."""
 
@@ -147,7 +152,9 @@ def _kind(name: Hashable, column: Any) -> str:
     # Among true numbers, a few digits are cells that a spreadsheet has stored as text.
     is_text = len(numerals) == count
     are_codes = kind == NUMBER and are_digits and is_text and len(levels) - count not in (1, 2)
-    if are_codes:
+    # A few opening hours and "closed" are categories. So are race times, which only look alike.
+    has_words = kind == DURATION and count < len(levels)
+    if are_codes or (has_words and any(type(level) is str and ":" in level for level in levels)):
         return CATEGORY
     return kind if kind != CATEGORY and count >= 0.9 * len(levels) else _kind_of_text(levels)
 

@@ -47,6 +47,8 @@ def test_the_same_values_stored_in_another_way(fitted, given):
         ([0.25, 1.5, "3"], NUMBER),
         ([120, 4500, "37"], NUMBER),
         (["2024-01-31", " "], TIME),
+        ([*(f"{hour}:00" for hour in range(8, 20)), "closed"], CATEGORY),
+        (["45:10", "59:30", "1:02:30"], CATEGORY),
     ],
 )
 def test_the_kind_of_a_column_of_objects(values, kind):
@@ -67,7 +69,7 @@ AMOUNTS = np.arange(1, 61) * 77.25
     "values",
     [
         *(map(style.format, AMOUNTS) for style in ["{:,.2f}", "${:.0f}", "{:.1f}%", "{:,.0f} €"]),
-        *map(pd.date_range("2024", periods=60).strftime, ["%m/%d/%Y", "%d.%m.%y", "%d-%b-%Y"]),
+        *map(pd.date_range("2024", periods=60).strftime, ["%m/%d/%Y", "%d.%m.%Y", "%d-%b-%Y"]),
         HOURS.strftime("%Y/%m/%d %H:%M"),
     ],
 )
@@ -78,7 +80,18 @@ def test_formatted_numbers_and_dates_are_refused_unless_few_or_named(values):
     assert Schema.of(rows, [0]).kinds == Schema.of(rows[-20:]).kinds == (CATEGORY,)
 
 
-@pytest.mark.parametrize("style", ["{:03}-45-6789", "A-{}", "{0}-{0}", "10.0.{}.1", "{} High St"])
+@pytest.mark.parametrize(
+    "style",
+    [
+        "{:03}-45-6789",
+        "12-B-{:02}",
+        "20-45-{:02}",
+        "3.11.{}",
+        "192.168.100.{}",
+        "{0}-{0}",
+        "{} High St",
+    ],
+)
 def test_codes_with_digits_are_categories(style):
     assert Schema.of(frame(list(map(style.format, range(60))))).kinds == (CATEGORY,)
 

@@ -68,3 +68,17 @@ def test_repeated_counts_show_their_overdispersion(rng, dispersion):
     y = rng.poisson(rates * noise)
     regressor = VISHRegressor(likelihood="poisson").fit(pd.concat([cells] * 500), y.ravel())
     assert_allclose(regressor.predict(cells, return_std=True), [y.mean(0), y.std(0)], rtol=0.2)
+
+
+def test_a_tally_of_counts_is_not_overdispersed(rng):
+    rows = pd.DataFrame({"shop": list("abcdef") * 1000, "y": rng.poisson(5, 6000)})
+    tally = rows.value_counts().reset_index(name="rows")
+    regressor = VISHRegressor(likelihood="poisson").fit(tally[["shop"]], tally["y"], tally["rows"])
+    assert_allclose(regressor.predict(rows[["shop"]][:6], return_std=True)[1], 5**0.5, rtol=0.2)
+
+
+def test_a_column_that_is_almost_always_missing_is_explained(rng):
+    frame = pd.DataFrame({"plan": list("abcd") * 25_000, "x": np.nan})
+    frame.loc[:9, "x"] = np.arange(10.0)
+    regressor = VISHRegressor().fit(frame, 100 * frame["x"].fillna(0) + rng.normal(size=100_000))
+    assert_allclose(sum(regressor.explain(frame[:20]).values()), regressor.predict(frame[:20]))
