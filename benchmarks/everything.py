@@ -60,7 +60,7 @@ def cell(case: Case) -> str:
     """The first call, a later one unless it is slow, peak memory, and the ratio of the last."""
     with PeakMemory() as memory:
         times = [timed(case.run)[1]]
-    if times[0] < 3:
+    if times[0] < 10:  # A quicker one may be mostly tracing.
         second = timed(case.run)[1]
         times.append(measure(case.run, 0.1).later if second < 0.1 else second)
     ratio, peak = times[-1] / case.baseline_seconds(), memory.peak_mb - memory.start_mb
